@@ -30,7 +30,7 @@ def test_every_node_meets_a_switch():
     def links(part):
         return {(mode.protocol, mode.gbps, mode.lane_gbps) for mode in part.modes}
 
-    offered = set().union(*(links(s) for s in CATALOG.switches.values() if s.compute))
+    offered = set().union(*(links(s) for s in CATALOG.switches.values() if s.is_tried_by_default))
     for node in CATALOG.nodes.values():
         assert node.gpu in CATALOG.gpus
         assert links(CATALOG.nics[node.nic]) & offered

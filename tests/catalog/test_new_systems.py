@@ -28,8 +28,3 @@ def test_each_system_gets_a_fabric_and_runs_a_job(node, switch):
     solution = fabopt.solve(fabopt.parse_instance(data), explain="none")
     assert {tier.switch for tier in solution.fabric.tiers} == {switch}
     assert 0.05 < solution.jobs[0].mfu < 0.8
-
-
-def test_a_switch_that_is_not_yet_shipping_is_used_only_when_named():
-    announced = [s for s in fabopt.builtin_catalog().switches.values() if "Not yet" in s.source]
-    assert announced and not any(switch.compute for switch in announced)

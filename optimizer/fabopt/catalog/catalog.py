@@ -3,10 +3,10 @@
 import tomllib
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from fabopt.catalog.model_shape import ModelShape
-from fabopt.catalog.parts import Entry, Fiber, Gpu, Medium, Nic, Node, Switch
+from fabopt.catalog.parts import Entry, Fiber, Gpu, Medium, Nic, Node, Part, Switch
 from fabopt.record import Record
 
 Section = Literal["gpus", "nics", "nodes", "switches", "media", "fibers", "models"]
@@ -42,9 +42,12 @@ def builtin_catalog() -> Catalog:
     return Catalog.model_validate({section: _read_section(section) for section in SECTIONS})
 
 
-def _read_section(section: Section) -> dict[str, Any]:
+def _read_section(section: Section) -> dict[str, Entry]:
     text = files("fabopt.catalog").joinpath("data", f"{section}.toml").read_text(encoding="utf-8")
-    return {
-        name: {"name": name, "builtin_price": "price_usd" in fields, **fields}
-        for name, fields in tomllib.loads(text).items()
-    }
+    entries = {}
+    for name, fields in tomllib.loads(text).items():
+        entry = ENTRY_TYPES[section](name=name, builtin_price="price_usd" in fields, **fields)
+        if isinstance(entry, Part) and entry.is_provisional:
+            entry = entry.model_copy(update={"named_only": True})
+        entries[name] = entry
+    return entries

@@ -1,6 +1,6 @@
 """The hardware that a cluster is built from."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -49,6 +49,22 @@ class Entry(Record):
     """What a vendor's quote may call it."""
 
 
+class Part(Entry):
+    """A piece of hardware."""
+
+    main_figures: ClassVar[tuple[str, ...]]
+    """The fields that decide where it serves, and at what cost."""
+    shipping: bool = True
+    named_only: bool = False
+    """Whether the solver takes it only if the instance names it, in a pin or in its catalog."""
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether it is not yet shipping, or most of its main figures are estimates."""
+        estimated = set(self.main_figures).intersection(self.estimates)
+        return not self.shipping or 2 * len(estimated) > len(self.main_figures)
+
+
 class PortMode(Record):
     """One way to run a cage. The two ends of a link share protocol, speed and lane rate."""
 
@@ -60,9 +76,10 @@ class PortMode(Record):
     """Where it is not the part's `cage`."""
 
 
-class Gpu(Entry):
+class Gpu(Part):
     """An accelerator. Rates are dense, and bandwidths one-way."""
 
+    main_figures = ("bf16_tflops", "memory_gb", "memory_tb_per_s", "scale_up_gb_per_s")
     bf16_tflops: Rate
     fp8_tflops: Rate | None = None
     memory_gb: Rate
@@ -81,9 +98,10 @@ class Gpu(Entry):
     """To the host's memory. The default is PCIe 4."""
 
 
-class Nic(Entry):
+class Nic(Part):
     """A back-end network card, as fitted in a server."""
 
+    main_figures = ("gbps", "modes", "cage", "power_w", "price_usd")
     gbps: Size
     modes: Annotated[tuple[PortMode, ...], Field(min_length=1)]
     """A mode slower than `gbps` splits the NIC into several ports. A cage may span two NICs."""
@@ -104,9 +122,10 @@ class Nic(Entry):
         return self
 
 
-class Node(Entry):
+class Node(Part):
     """The unit that is bought, and one scale-up domain: a server, or a rack of trays."""
 
+    main_figures = ("gpus", "nic", "nics", "rack_units", "power_kw", "price_usd")
     gpu: str
     gpus: Size
     hosts: Size = 1
@@ -129,9 +148,10 @@ class Node(Entry):
         return self
 
 
-class Switch(Entry):
+class Switch(Part):
     """A fixed switch or a fully loaded chassis."""
 
+    main_figures = ("cages", "modes", "rack_units", "power_w", "latency_ns", "price_usd")
     vendor: Annotated[str, AfterValidator(lambda name: name.strip().casefold())]
     """A fabric takes all of its switches from one vendor."""
     cages: Size
@@ -157,7 +177,11 @@ class Switch(Entry):
     os: Annotated[SwitchOs, BeforeValidator(keyword(SwitchOs))] | None = None
     """It names the ports. Left out, it is the one that the vendor ships, or SONiC."""
     compute: bool = True
-    """Whether the solver considers it for the compute fabric without being asked."""
+    """Whether it is meant for the compute fabric. If not, only a pin puts it there."""
+
+    @property
+    def is_tried_by_default(self) -> bool:
+        return self.compute and not self.named_only
 
     @property
     def most_ports_per_cage(self) -> int:
@@ -179,7 +203,7 @@ class LengthPrice(Record):
     """Whether it is the price of the switch vendor's own cable, and so not of its equivalents."""
 
 
-class Stocked(Entry):
+class Stocked(Part):
     """A part that may be sold by length."""
 
     lengths_m: tuple[Rate, ...] = ()
@@ -202,6 +226,7 @@ class Medium(Stocked):
     One that names no plugs or lane rates fits every cage whose ports add up to `gbps`.
     """
 
+    main_figures = ("kind", "gbps", "plugs", "lane_gbps", "reach_m", "power_w", "price_usd")
     kind: Annotated[MediumKind, BeforeValidator(read_medium_kind)]
     gbps: Size
     """The speed of the whole cage; for a splitter cable, of its wide end."""
@@ -239,6 +264,7 @@ class Medium(Stocked):
 class Fiber(Stocked):
     """A jumper between two sockets, or a splitter from one to several."""
 
+    main_figures = ("glass", "connector", "legs", "price_usd", "usd_per_m")
     price_usd: Amount
     usd_per_m: Amount
     max_gbps: Size = 400

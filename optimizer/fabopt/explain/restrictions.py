@@ -111,7 +111,7 @@ def _widened(fabric: FabricChoice, name: str, catalog: Catalog) -> object:
     usual: dict[str, list[object]] = {
         "planes": [1, 2],
         "topology": [DEFAULT_TOPOLOGY],
-        "switch": [model.name for model in catalog.switches.values() if model.compute],
+        "switch": [name for name, model in catalog.switches.items() if model.is_tried_by_default],
     }
     if name in usual and not set(listed(choice)) <= set(usual[name]):
         return tuple(dict.fromkeys([*listed(choice), *usual[name]]))

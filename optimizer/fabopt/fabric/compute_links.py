@@ -40,7 +40,7 @@ def cheapest_of_each_kind(switches: list[Switch]) -> list[Switch]:
 
 
 _NOT_OF_THE_PART = {"name", "source", "estimates", "builtin_price", "part_numbers"}
-_NOT_OF_THE_PART |= {"price_usd", "own_prices"}
+_NOT_OF_THE_PART |= {"price_usd", "own_prices", "shipping", "named_only"}
 
 
 def usual_uplink_gbps(leaf: Switch, nic: Nic) -> int:

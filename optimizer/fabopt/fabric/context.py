@@ -96,7 +96,8 @@ class DesignContext:
         names = listed(own) or listed(fabric.switch)
         if names not in self._switches:
             models = self.catalog.switches
-            usual = (m for m in models.values() if m.compute and (m.sharp or not fabric.sharp))
+            tried = (model for model in models.values() if model.is_tried_by_default)
+            usual = (model for model in tried if model.sharp or not fabric.sharp)
             self._switches[names] = cheapest_of_each_kind([models[n] for n in names] or list(usual))
         return self._switches[names]
 
@@ -109,7 +110,8 @@ class DesignContext:
         longest_m = _LONGEST_IN_HALLS_M + (2 * float(across_m) if across_m > 1_000 else 0.0)
 
         def offered(parts: Catalog, saved: Market | None) -> Market:
-            media = tuple(m for m in parts.media.values() if not kinds or m.kind in kinds)
+            usable = (medium for medium in parts.media.values() if not medium.named_only)
+            media = tuple(medium for medium in usable if not kinds or medium.kind in kinds)
             fibers = tuple(parts.fibers.values())
             terms, span_m = self.instance.procurement, 0 if compute else float(across_m)
             return market_of(media, fibers, terms, longest_m, span_m, saved)

@@ -75,6 +75,7 @@ def _entry(section: Section, name: str, patch: Mapping[str, Any]) -> Entry:
 def _inherited(base: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
     """A built-in entry's fields, with its credit and estimate marks true to what is left of it."""
     fields = dict(base)
+    fields.pop("named_only", None)  # The instance has named it.
     replaced = set(changes)
     if "price_usd" in changes:
         fields["builtin_price"] = False

@@ -118,8 +118,8 @@ def _switches(solution: Solution, fabric: Fabric) -> Problems:
     models = [solution.catalog.switches[tier.switch] for tier in fabric.tiers]
     for index, (choice, model) in enumerate(zip(choices, models, strict=True)):
         yield from obeys(f"fabric.tiers[{index}].switch", choice, model.name)
-        if choice is None and not model.compute:
-            yield f"fabric.tiers[{index}].switch: {model.name} is not for the compute fabric"
+        if choice is None and not model.is_tried_by_default:
+            yield f"fabric.tiers[{index}].switch: {model.name} serves there only when named"
         if fabric.sharp and not model.sharp:
             yield f"fabric.sharp: {model.name} cannot reduce in the network"
     each_is_named = asked.tiers and all(len(listed(choice)) == 1 for choice in choices[:2])

@@ -116,7 +116,7 @@ def _best_of_each_class(market: Market, branded: bool) -> list[Medium]:
 
 _NOT_PHYSICAL = {
     *("name", "source", "estimates", "builtin_price", "part_numbers"),
-    *("price_usd", "branded_usd", "own_prices", "power_w"),
+    *("price_usd", "branded_usd", "own_prices", "power_w", "shipping"),
 }
 
 
