@@ -46,7 +46,7 @@ def every_result(data):
     instance = fabopt.parse_instance(data)
     budget, results = instance.budget, []
     for context in every_context(instance):
-        scorer = _Scorer(context)
+        scorer = DesignScorer(context)
         for design in every_design(context):
             network_usd = round(design.totals.usd, 2)
             total_usd = round(context.servers_usd + network_usd, 2)
@@ -72,7 +72,7 @@ def line_of(design, nodes):
     return ordered(list(nodes), [design.tree[0].hall, *design.group_of_node[::-1]])
 
 
-class _Scorer:
+class DesignScorer:
     """States each objective a second time."""
 
     def __init__(self, context):
@@ -86,12 +86,12 @@ class _Scorer:
         self.known = {}
 
     def score(self, design, total_usd):
-        instance, scenarios = self.instance, self._orders(design)
-        if not scenarios:
+        instance = self.instance
+        if not self.scenarios:
             return total_usd
         if instance.objective == "cost":
-            slowdown = max(min(max(j.slowdown(t) for j, t in o) for o in its) for its in scenarios)
-            return total_usd if slowdown <= instance.max_slowdown else math.inf
+            return total_usd if self.worst_slowdown(design) <= instance.max_slowdown else math.inf
+        scenarios = self._orders(design)
         if instance.objective == "step_time":
             slowdown = max(min(map(_mean_slowdown, orders)) for orders in scenarios)
             jobs = [job for jobs in self.scenarios for job in jobs]
@@ -108,10 +108,12 @@ class _Scorer:
         power_kw = design.totals.watts / 1000
         return cost_per_token_usd(total_usd, power_kw, tokens_per_s, instance.economics)
 
+    def worst_slowdown(self, design):
+        scenarios = self._orders(design)
+        return max(min(max(j.slowdown(t) for j, t in o) for o in its) for its in scenarios)
+
     def _orders(self, design):
         """By scenario and by order: each job, with its times at its place."""
-        if not self.scenarios:
-            return []
         key = (
             paths_of(self.context, design.shape),
             tuple(design.shape.children[: design.shape.top].tolist()),

@@ -20,6 +20,8 @@ from fabopt.structs import new_record
 
 POSITIONS = ("top-of-rack", "middle-of-row", "network-racks")
 ROUND = sorted({leading << shift for leading in range(1, 8) for shift in range(8)})
+POOL_SIZES = (0, 1, 2, 3, 4, 6, 8)
+"""Of spares that are left free under `goodput` and `cost_per_token`."""
 TIER_COUNTS = {
     "clos": (1, 2, 3, 4),
     "rail-only": (1, 2, 3, 4),
@@ -32,41 +34,47 @@ def every_context(instance):
     """One for each number of active and of spare nodes."""
     catalog, compute = fabopt.catalog_of(instance), instance.compute
     node = catalog.nodes[compute.node]
-    for gpus, spares in product(listed(compute.gpus), listed(compute.spare_nodes)):
-        yield DesignContext(
-            instance, catalog, node, catalog.nics[node.nic], gpus // node.gpus, spares
-        )
+    for gpus in listed(compute.gpus):
+        active = gpus // node.gpus
+        free = [size for size in POOL_SIZES if size <= active and allows(compute.spare_nodes, size)]
+        for spares in listed(compute.spare_nodes) or (
+            free if instance.jobs or instance.scenarios else [0]
+        ):
+            yield DesignContext(instance, catalog, node, catalog.nics[node.nic], active, spares)
 
 
 def every_design(context):
     """Those within the halls' limits, whatever they cost."""
-    halls, ways = context.halls, every_way(context)
-    for shape in every_shape(context):
-        plans = Design(context, shape, 0, ()).footprints
-        cores = np.flatnonzero(plans["holds_core"]).tolist()
-        cores = [
-            c for c in cores if allows(context.instance.fabric.core_hall, context.hall_names[c])
-        ]
-        racks = [rack_limit(shape, hall) for hall in halls]
-        for way in ways:
-            if plans["holds_nodes"][np.array(way) > 0].all() and _top_joins(context, shape, way):
-                for core in cores:
-                    design = Design(context, shape, core, _islands(shape, way, context.spare_nodes))
-                    totals = design.hall_totals
-                    if (
-                        np.isfinite(totals).all()
-                        and (totals[:, WATTS] <= halls["power_w"] + 1e-6).all()
-                        and (totals[:, RACKS] <= racks).all()
-                        and (totals[:, TRUNK_FIBERS] <= halls["max_fibers"]).all()
-                    ):
-                        yield design
+    ways = every_way(context)
+    for shape in every_shape(context) if len(ways) else ():
+        yield from filter(fits_halls, designs_of(context, shape, ways))
+
+
+def designs_of(context, shape, ways):
+    """With each core hall and each of these ways, whatever they take of the halls."""
+    plans = Design(context, shape, 0, ()).footprints
+    cores = np.flatnonzero(plans["holds_core"]).tolist()
+    cores = [c for c in cores if allows(context.instance.fabric.core_hall, context.hall_names[c])]
+    holds = (plans["holds_nodes"] | (ways == 0)).all(axis=1)
+    for way, core in product(ways[holds & _top_joins(context, shape, ways)].tolist(), cores):
+        yield Design(context, shape, core, _islands(shape, way, context.spare_nodes))
+
+
+def fits_halls(design):
+    halls, totals = design.context.halls, design.hall_totals
+    return (
+        np.isfinite(totals).all()
+        and (totals[:, WATTS] <= halls["power_w"] + 1e-6).all()
+        and (totals[:, RACKS] <= [rack_limit(design.shape, hall) for hall in halls]).all()
+        and (totals[:, TRUNK_FIBERS] <= halls["max_fibers"]).all()
+    )
 
 
 def every_way(context):
     """To share the nodes among the halls, as far as the servers' own power goes."""
     rooms = np.minimum(context.halls["power_w"] / context.node_w + 1e-9, context.nodes)
     ways = product(*(range(int(room) + 1) for room in rooms))
-    return [way for way in ways if sum(way) == context.nodes]
+    return np.array([way for way in ways if sum(way) == context.nodes])
 
 
 def _island_nodes(shape):
@@ -89,13 +97,14 @@ def _has_core(shape):
     return shape.tier_count > shape.top
 
 
-def _top_joins(context, shape, way):
+def _top_joins(context, shape, ways):
+    """For each row of the halls' nodes."""
     if shape.tier_count == 1 and not shape.islands_are_apart:
-        return max(way) == context.nodes
+        return ways.max(axis=1) == context.nodes
     if not _has_core(shape):
-        return True
-    size = _island_nodes(shape)
-    return sum(_cages(context, shape, math.ceil(nodes / size)) for nodes in way) <= shape.core_cages
+        return np.full(len(ways), True)
+    children = np.ceil(ways / _island_nodes(shape))
+    return _cages(context, shape, children).sum(axis=1) <= shape.core_cages
 
 
 def _cages(context, shape, children):
@@ -103,9 +112,9 @@ def _cages(context, shape, children):
     top = shape.top
     sources = _switches(shape, top - 1) // shape.slices[top]
     links = (
-        math.ceil(children * sources / shape.classes[top]) * shape.up[top - 1] // shape.spread[top]
+        np.ceil(children * sources / shape.classes[top]) * shape.up[top - 1] // shape.spread[top]
     )
-    return math.ceil(links / context.links[shape.link[top]].upper_ports)
+    return np.ceil(links / context.links[shape.link[top]].upper_ports)
 
 
 def _switches(shape, tier):
@@ -115,7 +124,7 @@ def _switches(shape, tier):
 def every_shape(context):
     fabric, nics = context.instance.fabric, context.node.nics
     ways = combinations_with_replacement(range(context.nodes + 1), len(context.halls))
-    ways = [way for way in ways if sum(way) == context.nodes]
+    ways = np.array([way for way in ways if sum(way) == context.nodes])
     positions = [i for i, name in enumerate(POSITIONS) if allows(fabric.leaf_position, name)]
     choices = _trees(context), listed(fabric.switch), positions
     for (topology, nic_ports, slices), leaf, position in product(*choices):
@@ -128,7 +137,7 @@ def every_shape(context):
         shape.nic_ports, shape.hosts, shape.host_ports = nic_ports, 1, nics * nic_ports
         shape.link[:], shape.classes[:], shape.spread[0] = link, 1, 1
         speeds = {mode.gbps for mode in context.catalog.switches[leaf].modes}
-        for gbps in sorted(speeds) if tiers > 1 else [None]:
+        for gbps in sorted(speeds, reverse=True) if tiers > 1 else [None]:
             if gbps is None or allows(fabric.uplink_gbps, gbps):
                 yield from _Tiers(context, ways, gbps).groups(
                     shape, 0, nics * nic_ports // slices[0]
@@ -236,8 +245,8 @@ class _Tiers:
                 yield from self.groups(grown, tier, ports, leaf_ratio)
                 continue
             grown.core_cages = self.context.links[shape.link[tier]].cages
-            suits = [_top_joins(self.context, grown, way) for way in self.ways]
-            if any(suits):
+            suits = _top_joins(self.context, grown, self.ways)
+            if suits.any():
                 yield grown
-            if all(suits):
+            if suits.all():
                 return

@@ -1,10 +1,13 @@
 """Seeded instances that are small enough for brute force, with limits that often bind."""
 
+import math
 import random
 from itertools import islice
 
 import fabopt
-from every_design import POSITIONS, every_context, every_shape, every_way
+from brute_force import DesignScorer
+from every_design import POSITIONS, designs_of, every_context, every_shape, every_way
+from fabopt.fabric.costing.totals import RACKS, TRUNK_FIBERS, WATTS
 
 OBJECTIVES = ("step_time", "step_time", "cost", "goodput", "cost_per_token", None)
 NODE = {"gpu": "h100-sxm", "gpus": 2, "nic": "connectx-7", "nics": 2}
@@ -21,35 +24,72 @@ def small_instance(seed, objective=None, most_designs=1_500):
         "compute": {"node": "pair", "gpus": 2 * nodes, "spare_nodes": rng.choice([0, 0, 0, 1])},
         "catalog": _catalog(rng, rng.choice([6, 8, 10])),
         "fabric": _fabric(rng),
-        "networks": rng.choice(["none", "none", "lean"]),
     }
-    if "frontend-joined" in data["fabric"]["topology"]:
-        data["networks"] = "lean"
+    sides = ["lean", {"endpoints": []}]
+    data["networks"] = rng.choice(
+        sides + ["none"] * 5 * ("frontend-joined" not in data["fabric"]["topology"])
+    )
     more = rng.choices(range(halls), k=nodes - halls + rng.randint(2, 3))
-    data["site"] = {"halls": [_hall(rng, h, 1 + more.count(h), data) for h in range(halls)]}
+    data["site"] = {"halls": [_hall(rng, h, 1 + more.count(h)) for h in range(halls)]}
     if objective:
         data |= _work(rng, nodes) | {"objective": objective}
-        data["max_slowdown"] = rng.choice([1.003, 1.01, 1.03, 1.1, 1.5])
     if objective in ("goodput", "cost_per_token"):
-        data["compute"]["spare_nodes"] = rng.choice([0, 1, [0, 1], [0, 2]])
+        data["compute"]["spare_nodes"] = rng.choice([None, None, None, 0, 1, [0, 2]])
         data["reliability"] = {
             "optical_link_mttf_years": rng.choice([0.2, 70]),
             "gpu_mttf_years": 0.3,
+            "node_repair_h": rng.choice([24, 150]),
         }
     if objective and rng.random() < 0.2:
         data["compute"]["gpus"] = [2 * nodes, 2 * nodes + 2]
-    if rng.random() < 0.4:
-        usd = round(rng.uniform(6_000, 20_000) * nodes) + 40_000 * halls * (
-            data["networks"] == "lean"
-        )
-        data["budget"] = rng.choice(
-            [{"network_usd": usd}, {"total_usd": usd + 50_000 * (nodes + 1)}]
-        )
     for pin in _pins(rng, data):
         if _has_at_most(data, most_designs):
             break
-        data["fabric"] |= pin
+        pinned = data | {"fabric": data["fabric"] | pin}
+        if _some_designs(pinned, random.Random(seed), 1, most_shapes=40):
+            data = pinned
+    _set_limits(data, rng)
     return data
+
+
+def _set_limits(data, rng):
+    """Close to what one design takes, so that they leave room and yet rule out others.
+
+    In one case of five they fall just short of it.
+    """
+    halls, objective = data["site"]["halls"], data.get("objective")
+    is_short, has_budget = rng.random() < 0.2, rng.random() < 0.45
+    is_narrow = [rng.random() < (0.1 if has_budget else 0.6) for _ in halls]
+    designs = _some_designs(data, rng, 40 if has_budget else 6)
+    if not designs:
+        return
+    design = min(designs, key=lambda design: design.totals.usd)
+    if objective == "cost":
+        slowdown = DesignScorer(design.context).worst_slowdown
+        design = min(designs[:6], key=slowdown)
+        data["max_slowdown"] = round(min(slowdown(design), 9) + 1e-6, 6)
+    for hall, taken, narrow in zip(halls, design.hall_totals.tolist(), is_narrow, strict=True):
+        needed_kw = taken[WATTS] / 1000 + (-0.1 if is_short else rng.uniform(0.01, 0.3))
+        hall["power_kw"] = round(max(hall["power_kw"], needed_kw + has_budget), 2)
+        hall["rows"] = max(hall["rows"], math.ceil(taken[RACKS] / hall["racks_per_row"]))
+        if narrow:
+            racks = max(int(taken[RACKS]) - is_short, 1)
+            hall["reserved_racks"] = hall["rows"] * hall["racks_per_row"] - racks
+        if rng.random() < 0.1:
+            hall["max_fibers"] = int(taken[TRUNK_FIBERS]) + rng.randint(1, 8)
+    if has_budget:
+        usd = round(design.totals.usd * rng.uniform(0.8 if is_short else 1, 1.02))
+        total_usd = usd + design.context.servers_usd
+        data["budget"] = rng.choice([{"network_usd": usd}, {"total_usd": total_usd}])
+
+
+def _some_designs(data, rng, count, most_shapes=300):
+    """Of the fewest nodes, and that can be cabled, whatever they take of the halls."""
+    context = next(every_context(fabopt.parse_instance(data)))
+    shapes, ways = list(islice(every_shape(context), most_shapes)), every_way(context)
+    by_shape = (list(designs_of(context, shape, ways)) for shape in rng.sample(shapes, len(shapes)))
+    drawn = (one for designs in by_shape for one in rng.sample(designs, min(len(designs), 2)))
+    return list(islice((one for one in drawn if math.isfinite(one.totals.usd)), count))
 
 
 def plain_instance(seed, objective):
@@ -66,7 +106,10 @@ def plain_instance(seed, objective):
         "objective": objective,
         "max_slowdown": 10,
     }
-    halls = [_hall(rng, index, nodes // count + 2, data) | {"rows": 9} for index in range(count)]
+    halls = [
+        _hall(rng, index, nodes // count + 2, 0.8) | {"rows": 9} | _fibers(rng)
+        for index in range(count)
+    ]
     return data | {"site": {"halls": halls}}
 
 
@@ -84,8 +127,10 @@ def _catalog(rng, plain_cages):
 def _has_at_most(data, designs):
     """Counting those that turn out not to fit."""
     for context in every_context(fabopt.parse_instance(data)):
+        if not len(ways := every_way(context)):
+            continue
         cores = 1 if "core_hall" in data["fabric"] else len(context.halls)
-        each = 2 + cores * len(every_way(context))
+        each = 2 + cores * len(ways)
         designs -= each * len(list(islice(every_shape(context), designs // each + 1)))
         if designs < 0:
             return False
@@ -142,20 +187,23 @@ def _pins(rng, data):
         {"rails": 2 if "rail-only" in fabric["topology"] else rng.choice([1, 2])},
         {"core_hall": max(data["site"]["halls"], key=lambda hall: hall["power_kw"])["name"]},
     ]
-    return rng.sample(pins, len(pins))
+    last = [{field: [rng.choice(fabric[field])]} for field in ("topology", "tier_count")]
+    return rng.sample(pins, len(pins)) + last
 
 
-def _hall(rng, index, nodes, data):
-    side_kw = (1.5 + 2 * (index == 0)) * (data["networks"] == "lean")
-    hall = {
+def _hall(rng, index, nodes, least_network_kw=0.1):
+    return {
         "name": f"h{index}",
-        "power_kw": round(3 * nodes + rng.uniform(0.8, 2.9) + side_kw, 1),
+        "power_kw": round(3 * nodes + rng.uniform(least_network_kw, 2.9), 1),
         "rack_power_kw": rng.choice([7, 11, 20]),
         "rows": rng.choice([1, 3, 9]),
         "racks_per_row": rng.choice([7, 12]),
         "position_m": [index * rng.choice([20, 300, 1500]), 40 * index],
     }
-    return hall | ({"max_fibers": rng.randint(4, 20)} if rng.random() < 0.1 else {})
+
+
+def _fibers(rng):
+    return {"max_fibers": rng.randint(4, 20)} if rng.random() < 0.1 else {}
 
 
 def _work(rng, nodes):

@@ -35,7 +35,7 @@ def small_fleet(seed, objective):
     job = (data.pop("jobs", None) or data.pop("scenarios")[0]["jobs"])[0]
     own = {name: job[name] for name in ("model", "seq_len", "global_batch")}
     rows = [own | {"gpus": gpus, "share": 1} for gpus in (2, 4, 8)]
-    return data | {"fleet": {"mix": rows, "seed": seed}}
+    return data | {"fleet": {"mix": rows, "seed": seed}, "max_slowdown": 1.03}
 
 
 def every_result(instance):

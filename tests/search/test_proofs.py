@@ -1,11 +1,14 @@
 """`optimal`, `infeasible` and `bound` against a listing of every design."""
 
 import math
+from collections import Counter
+from functools import cache
 
 import pytest
 
 import fabopt
 from brute_force import every_result
+from every_design import TIER_COUNTS
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates import candidate
 from fabopt.search.fabric_search import FabricSearch
@@ -15,14 +18,60 @@ from fabopt_formulations import job_order
 from proof_checks import check_claims, hurried, solved
 from small_instances import plain_instance, small_instance
 
-SEEDS = [1, 10, 25, 9, 36, 2, 4, 11, 13, 23, 28, 38, 42, 46, 57, 69]
-"""Between them, every objective and topology, with up to five halls and several jobs."""
+SEEDS = [5, 6, 16, 22, 24, 25, 27, 32, 34, 36, 39, 55, 137, 1193]
+
+
+@cache
+def case(seed):
+    data = small_instance(seed)
+    return data, every_result(data)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_claim_holds_at_any_gap_and_any_stop(seed):
-    data = small_instance(seed)
-    check_claims(data, every_result(data))
+    check_claims(*case(seed))
+
+
+def traits(data):
+    """Of a feasible instance. A limit binds if the answer changes once it is loosened."""
+
+    def answer(data):
+        solution = solved(data | {"max_other_slowdown": None}, gap=0)
+        return solution.objective, solution.cost.total_usd, solution.compute.spare_nodes
+
+    halls, objective, best = data["site"]["halls"], data.get("objective"), answer(data)
+    jobs = data.get("jobs") or data.get("scenarios", [{"jobs": []}])[0]["jobs"]
+    loosened = {
+        "power": {"site": {"halls": [h | {"power_kw": h["power_kw"] + 3} for h in halls]}},
+        "rack count": {"site": {"halls": [h | {"reserved_racks": 0} for h in halls]}},
+        "budget": {"budget": {}} if "budget" in data else {},
+        "slowdown": {"max_slowdown": 100} if objective == "cost" else {},
+    }
+    has = {
+        f"{limit} binds": data | edit != data and answer(data | edit) != best
+        for limit, edit in loosened.items()
+    }
+    has |= {
+        objective or "no job": True,
+        "several jobs in four halls": len(jobs) > 1 and len(halls) >= 4,
+        "experts": any("experts" in job["model"] for job in jobs),
+        "scenarios": "scenarios" in data,
+        "side networks": data["networks"] != "none",
+        f"spares pay under {objective}": data["compute"]["spare_nodes"] is None and best[2] > 0,
+    }
+    only_topology = data["fabric"]["topology"] if len(data["fabric"]["topology"]) == 1 else []
+    return [name for name, is_true in has.items() if is_true] + only_topology
+
+
+def test_those_cases_are_mostly_feasible_and_of_every_kind():
+    feasible = [data for data, results in map(case, SEEDS) if results]
+    assert 0.75 * len(SEEDS) <= len(feasible) < len(SEEDS)
+    once = [*TIER_COUNTS, "step_time", "cost", "goodput", "cost_per_token", "no job", "scenarios"]
+    once += ["spares pay under goodput", "spares pay under cost_per_token", "slowdown binds"]
+    twice = ["power binds", "rack count binds", "budget binds", "several jobs in four halls"]
+    twice += ["experts", "side networks"]
+    found = Counter(trait for data in feasible for trait in traits(data))
+    assert not Counter(once + 2 * twice) - found
 
 
 def test_those_cases_reach_all_that_cuts_off(monkeypatch):
@@ -57,7 +106,7 @@ def test_those_cases_reach_all_that_cuts_off(monkeypatch):
     with hurried():
         for seed in SEEDS:
             if reached < watched:
-                solved(small_instance(seed), gap=0)
+                solved(case(seed)[0], gap=0)
     assert reached == watched
 
 
