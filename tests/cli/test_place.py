@@ -9,6 +9,7 @@ from placement_cases import tree_text
 JOB = {"model": "llama3-8b", "seq_len": 4096, "global_batch": 64}
 INSTANCE = {"compute": {"node": "dgx-h100", "gpus": 128}, "jobs": [JOB | {"gpus": 64}]}
 PLACE = "place job.json --topology topology.conf -o placed.json"
+REPAIR = "place job.json --topology topology.conf --repair"
 
 
 @pytest.fixture
@@ -24,13 +25,27 @@ def test_place_repair_verify_and_export(run, tmp_path):
     assert result.exit_code == 0, result.output
     assert "no bandwidths" in result.output
     before = json.loads((tmp_path / "placed.json").read_text())["jobs"][0]["hosts"]
-    assert "8 ranks" in run(f"{PLACE} --repair placed.json --failed {before[3]}").output
-    after = json.loads((tmp_path / "placed.json").read_text())["jobs"][0]["hosts"]
+    assert "8 ranks" in run(f"{REPAIR} placed.json --failed {before[3]} -o after.json").output
+    after = json.loads((tmp_path / "after.json").read_text())["jobs"][0]["hosts"]
     assert [slot for slot in range(8) if before[slot] != after[slot]] == [3]
-    assert run("verify placed.json").exit_code == 0
-    assert run("export placed.json --format hostfile -o hosts").exit_code == 0
+    assert run("verify after.json").exit_code == 0
+    assert run("export after.json --format hostfile -o hosts").exit_code == 0
     assert (tmp_path / "hosts").read_text().split() == [host for host in after for _ in range(8)]
-    assert run("export placed.json --format links -o links.csv").exit_code == 2
+    assert run("export after.json --format links -o links.csv").exit_code == 2
+
+
+def test_a_repair_never_replaces_an_earlier_placement(run, tmp_path):
+    run(PLACE.removesuffix(" -o placed.json"))
+    first = tmp_path / "placements" / "job.json"
+    earlier = first.read_text()
+    lost = json.loads(earlier)["jobs"][0]["hosts"]
+    refused = run(f"{REPAIR} placements/job.json --failed {lost[0]} -o placements/job.json")
+    assert refused.exit_code == 2 and "uses that file already" in refused.output
+    assert "job-repair-1.json" in run(f"{REPAIR} placements/job.json --failed {lost[0]}").output
+    assert run(f"{REPAIR} placements/job-repair-1.json --failed {lost[1]}").exit_code == 0
+    last = json.loads(first.with_name("job-repair-2.json").read_text())["jobs"][0]["hosts"]
+    assert last[2:] == lost[2:] and not set(last) & set(lost[:2])
+    assert first.read_text() == earlier
 
 
 def test_too_few_nodes_exits_3_and_keeps_the_earlier_placement(run, tmp_path):

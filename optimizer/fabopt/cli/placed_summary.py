@@ -60,6 +60,8 @@ def _job(job: PlacedJob, fabric: PlacedFabric) -> Iterator[tuple[str, str]]:
     if len(listed) > _HOSTS_WIDTH or len(job.hosts) > 20 * _HOSTS_WIDTH:
         listed = listed[: listed.rfind(",", 0, _HOSTS_WIDTH) + 1 or None] + "..."
     yield "Hosts", listed
+    if job.idle_hosts:
+        yield "Idle", f"{job.idle_hosts:.{_HOSTS_WIDTH}}: held for their share of the uplinks"
     if job.moved_ranks is not None:
         swaps = [f"{old} to {new}" for old, new in job.replaced.items()]
         more = f", and {len(swaps) - _MOST_SHOWN:,} more" if len(swaps) > _MOST_SHOWN else ""

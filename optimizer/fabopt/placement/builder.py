@@ -13,7 +13,7 @@ from fabopt.performance.training.layouts import layout_of
 from fabopt.performance.workload import Workload
 from fabopt.placement.annealing import MAX_SLOTS, annealed
 from fabopt.placement.families import Family
-from fabopt.placement.host_pool import Pool
+from fabopt.placement.host_pool import NO_HOSTS, Pool
 from fabopt.placement.partitioning import Partitioner
 from fabopt.placement.traffic_limits import LOAD, REACH, SPREAD, fastest, loosened, time_at
 from fabopt.solution.placed_score import gpus_on, shared
@@ -35,6 +35,12 @@ class Placing(NamedTuple):
     time_s: float
     layout: Layout
     hosts: Ints
+    idle: Ints = NO_HOSTS
+    """Hosts that it holds without ranks. Only a solution's own placement has any."""
+
+    @property
+    def held(self) -> Ints:
+        return np.concatenate([self.hosts, self.idle])
 
 
 class Subproblem(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from fabopt.performance.cluster import Cluster
 from fabopt.performance.traffic.closed_form import uplink_rates
+from fabopt.performance.uplink_shares import uplink_shares
 from fabopt.performance.workload import Workload
 from fabopt.structs import Floats, Ints, Struct, Table, joined, new_table
 
@@ -81,7 +82,8 @@ class Pool:
             exits = self.cluster.levels[level]
             rivals = np.bincount(unit_of_host[self.rivals], minlength=found[-1] + 1)[found]
             units["rivals"], units["parts_every_rail"] = rivals, exits.rails >= self.host_gpus
-            units["bytes_per_s"] = exits.exit_gbps[found] / scale * (hosts / (hosts + rivals))
+            shares = uplink_shares(unit_of_host, len(exits.exit_gbps), self.hosts, self.rivals)
+            units["bytes_per_s"] = exits.exit_gbps[found] / scale * shares[found]
             units["gpu_s_per_byte"] = scale / exits.gpu_gbps if exits.gpu_gbps else math.inf
         order = np.lexsort((-units["bytes_per_s"], -hosts))
         return units[order], np.argsort(order)[home]

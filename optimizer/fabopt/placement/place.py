@@ -13,6 +13,7 @@ from fabopt.defaults import DEFAULT_GAP, DEFAULT_PLACE_TIME_LIMIT_S
 from fabopt.errors import InputError
 from fabopt.files import StrPath
 from fabopt.host_lists import expand_hosts, fold_hosts
+from fabopt.instance.checks import gpu_limits
 from fabopt.instance.instance import Instance
 from fabopt.instance.job import LayoutChoice
 from fabopt.instance.resolve import catalog_of
@@ -168,9 +169,15 @@ class _Search:
 
     def _planner(self) -> Planner | Shortage:
         built, workloads = self._built, self._workloads
+        most_gpus = gpu_limits(self._instance)[1]
+        starts = list(solved_placings(built, workloads, most_gpus, self._free))
         gpus = gpus_of_jobs(self._instance, workloads, built, self._free)
         if isinstance(gpus, Shortage):
-            return gpus
+            if not starts:
+                return gpus
+            # The solution runs the jobs on fewer GPUs than they ask for.
+            free_gpus = len(self._free) * built.host_gpus
+            gpus = [min(workload.job.gpus or most_gpus, free_gpus) for workload in workloads]
         for workload, most in zip(workloads, gpus, strict=True):
             # However racks are filled, the ideal has enough of them.
             ideal = Scorer(workload, most, most).ideal(most, most) if most else None
@@ -179,7 +186,6 @@ class _Search:
                 return too_small(workload, self._instance, built.host_gpus, room)
             self._ideals_s.append(ideal.step_time_s)
         pool = Pool(workloads[0], built.cluster, self._free)
-        starts = list(solved_placings(built, workloads, gpus, self._free))
         return Planner(self._weighted_jobs(workloads, gpus, pool), pool, self._stopping, starts)
 
     def _repairer(self, repair: Placed) -> Planner | Shortage:
@@ -230,10 +236,11 @@ class _Search:
         baselines = baselines_of(built, workloads, layouts, self._free)
         # Slurm's own choice may be the faster, but in a repair it would move other ranks.
         if not repair and all(len(baseline.hosts) for baseline in baselines):
-            pairs = zip(best, baselines, strict=True)
-            planner.offer([placing._replace(hosts=other.hosts) for placing, other in pairs], 0.0)
-        hosts, bound = [placing.hosts for placing in planner.best or best], planner.bound
-        jobs = measure_jobs(built, workloads, layouts, hosts, baselines, self._ideals_s)
+            pairs = zip(layouts, baselines, strict=True)
+            planner.offer([Placing(math.inf, layout, other.hosts) for layout, other in pairs], 0.0)
+        best, bound = planner.best or best, planner.bound
+        hosts, idle = [placing.hosts for placing in best], [placing.idle for placing in best]
+        jobs = measure_jobs(built, workloads, layouts, hosts, idle, baselines, self._ideals_s)
         if repair:
             jobs = [_moves(*pair, built.host_gpus) for pair in zip(jobs, repair.jobs, strict=True)]
         objective = objective_of_jobs(workloads, jobs)

@@ -87,9 +87,9 @@ class Planner:
     def offer(self, placings: Sequence[Placing], margin: float = TIE) -> bool:
         """Times the jobs together, and keeps them if they are the best so far."""
         timed = []
-        hosts = [placing.hosts for placing in placings]
+        held = [placing.held for placing in placings]
         for index, (job, placing) in enumerate(zip(self.jobs, placings, strict=True)):
-            cluster = shared(self._cluster, placing.hosts, rivals_of(hosts, index))
+            cluster = shared(self._cluster, held[index], rivals_of(held, index))
             gpus = gpus_on(placing.hosts, placing.layout, self.pool.host_gpus)
             time_s = time_ranks_s(job.families.workload, placing.layout, cluster, gpus)
             timed.append(placing._replace(time_s=time_s))
@@ -152,7 +152,7 @@ class Planner:
             for index in range(len(self.jobs)):
                 if not self.best or not self._is_open():
                     return
-                rivals = rivals_of([placing.hosts for placing in self.best], index)
+                rivals = rivals_of([placing.held for placing in self.best], index)
                 if found := self._around(index, rivals):
                     self.offer([*self.best[:index], found, *self.best[index + 1 :]])
             if self.objective == before:

@@ -11,6 +11,7 @@ from fabopt.fabric.design import Design
 from fabopt.fabric.topology.protocol import Exit
 from fabopt.performance.cluster import Cluster, HostLevel
 from fabopt.performance.strip import Level, Strip
+from fabopt.performance.uplink_shares import uplink_shares
 from fabopt.structs import Floats, Ints
 
 _OUT_OF_HALL = Exit("hall", math.inf)
@@ -54,13 +55,14 @@ class Line:
     def _units(self) -> list[tuple[Ints, Floats]]:
         """For each tier's groups and then the halls: each node's unit, and the job's share of it.
 
-        A job has as large a share of a unit's uplinks as of its active nodes.
+        Other jobs hold all the active nodes that this one is not given.
         """
         design, units = self.design, []
+        is_rivals = design.is_active.copy()
+        is_rivals[self.given] = False
+        rivals = np.flatnonzero(is_rivals)
         for groups, unit in zip(design.tree[1:], design.group_of_node, strict=True):
-            own = np.bincount(unit[self.given], minlength=len(groups.nodes))
-            active = np.maximum(np.bincount(unit, design.is_active), 1)
-            units.append((unit, np.where(own > 0, np.minimum(own / active, 1), 1.0)))
+            units.append((unit, uplink_shares(unit, len(groups.nodes), self.given, rivals)))
         return [*units, (design.tree[0].hall, np.ones(len(design.context.halls)))]
 
     @cached_property

@@ -55,6 +55,8 @@ class PlacedJob(Record):
     """As a host list; empty if Slurm would keep the job waiting."""
     hosts: tuple[Host, ...]
     """In rank order: each runs the next `gpus_per_host` ranks."""
+    idle_hosts: str = ""
+    """As a host list: held without ranks, as in a solution, for their share of the uplinks."""
 
 
 class PlacedUnit(Record):

@@ -29,10 +29,11 @@ def measure_jobs(
     workloads: Sequence[Workload],
     layouts: Sequence[Layout],
     hosts: Sequence[Ints],
+    idle: Sequence[Ints],
     baselines: Sequence[Baseline],
     ideals_s: Sequence[float],
 ) -> list[PlacedJob]:
-    steps = score_jobs(workloads, layouts, built.cluster, hosts)
+    steps = score_jobs(workloads, layouts, built.cluster, hosts, idle)
     others: Sequence[StepTime | None] = [None] * len(steps)
     if all(len(each.hosts) for each in baselines):
         with suppress(InputError):
@@ -49,6 +50,7 @@ def measure_jobs(
             baseline_request=baselines[index].request,
             baseline_hosts=built.host_list(baselines[index].hosts),
             hosts=tuple(built.names[host] for host in hosts[index].tolist()),
+            idle_hosts=built.host_list(idle[index]),
             **dict(step),
         )
         for index, (step, other) in enumerate(zip(steps, others, strict=True))

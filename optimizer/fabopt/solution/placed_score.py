@@ -8,6 +8,7 @@ import numpy as np
 from fabopt.instance.job import Layout
 from fabopt.performance.cluster import Cluster, score_ranks
 from fabopt.performance.training.step import StepTime
+from fabopt.performance.uplink_shares import uplink_shares
 from fabopt.performance.workload import Workload
 from fabopt.structs import Ints
 
@@ -23,12 +24,8 @@ def shared(cluster: Cluster, own: Ints, rivals: Ints) -> Cluster:
         return cluster
     levels = []
     for level in cluster.levels:
-        mine, theirs = (
-            np.bincount(level.unit_of_host[hosts], minlength=len(level.exit_gbps))
-            for hosts in (own, rivals)
-        )
-        share = np.where(mine > 0, mine / np.maximum(mine + theirs, 1), 1.0)
-        levels.append(replace(level, exit_gbps=level.exit_gbps * share))
+        shares = uplink_shares(level.unit_of_host, len(level.exit_gbps), own, rivals)
+        levels.append(replace(level, exit_gbps=level.exit_gbps * shares))
     return replace(cluster, levels=tuple(levels))
 
 
@@ -42,12 +39,17 @@ def score_jobs(
     layouts: Sequence[Layout],
     cluster: Cluster,
     hosts: Sequence[Ints],
+    idle: Sequence[Ints] = (),
 ) -> list[StepTime]:
-    """Each job's step while all run. Raises InputError if any traffic has no route."""
+    """Each job's step while all run. Raises InputError if any traffic has no route.
+
+    `idle` has, by job, the hosts that it holds without ranks.
+    """
+    held = [np.concatenate(both) for both in zip(hosts, idle, strict=True)] if idle else hosts
     steps = []
     for index, (workload, layout) in enumerate(zip(workloads, layouts, strict=True)):
         gpus = gpus_on(hosts[index], layout, workload.node.gpus // workload.node.hosts)
-        seen = shared(cluster, hosts[index], rivals_of(hosts, index))
+        seen = shared(cluster, held[index], rivals_of(held, index))
         steps.append(score_ranks(workload, layout, seen, gpus))
     return steps
 

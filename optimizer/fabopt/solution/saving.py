@@ -42,6 +42,15 @@ def own_path(
     return next(path for path in paths if not (inputs and _is_anothers(path, instance, inputs[0])))
 
 
+def unused_path(folder: Path, stem: str) -> Path:
+    """STEM-1.json, or the number after the highest there, so that the last is the newest."""
+    names = (path.name for path in folder.glob("*.json"))
+    found = (
+        re.fullmatch(rf"{re.escape(stem)}-([0-9]+)\.json", name, re.IGNORECASE) for name in names
+    )
+    return folder / f"{stem}-{max((int(one[1]) for one in found if one), default=0) + 1}.json"
+
+
 def namesake_note(path: Path, name: str) -> str:
     """The end of a sentence that says why `own_path` gave a number, if it did."""
     usual = path.with_name(f"{file_stem(name)}.json")

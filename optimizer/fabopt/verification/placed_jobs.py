@@ -7,10 +7,11 @@ import numpy as np
 from fabopt.host_lists import expand_hosts
 from fabopt.performance.training.layouts import check_layout
 from fabopt.performance.workload import Workload
-from fabopt.solution.built import built_of
+from fabopt.solution.built import Built, built_of
 from fabopt.solution.goal import relative_gap
 from fabopt.solution.placed import Placed
 from fabopt.solution.placed_measures import Baseline, measure_jobs, objective_of_jobs, status_of
+from fabopt.structs import Ints
 from fabopt.verification.choices import obeys
 from fabopt.verification.faults import ROUNDING, differences
 
@@ -35,8 +36,9 @@ def _problems(placed: Placed) -> Iterator[str]:
     built = built_of(placed.fabric, placed.catalog)
     workloads = [built.workload(j, placed.catalog, placed.time_model) for j in placed.instance.jobs]
     hosts = [built.numbers(job.hosts, "jobs.hosts") for job in placed.jobs]
-    free = built.numbers(expand_hosts(placed.fabric.free_hosts, "free_hosts"), "free_hosts")
-    taken = np.concatenate(hosts)
+    idle = [_numbers(built, job.idle_hosts, "jobs.idle_hosts") for job in placed.jobs]
+    free = _numbers(built, placed.fabric.free_hosts, "free_hosts")
+    taken = np.concatenate(hosts + idle)
     if len(np.intersect1d(taken, free)) < len(taken):
         yield "jobs: a host is listed twice, or is not free"
         return
@@ -44,15 +46,12 @@ def _problems(placed: Placed) -> Iterator[str]:
         yield from faults
         return
     baselines = [
-        Baseline(
-            built.numbers(expand_hosts(job.baseline_hosts, "baseline_hosts"), "baseline_hosts"),
-            job.baseline_request,
-        )
+        Baseline(_numbers(built, job.baseline_hosts, "baseline_hosts"), job.baseline_request)
         for job in placed.jobs
     ]
     layouts = [job.layout for job in placed.jobs]
     ideals_s = [job.ideal_step_time_s for job in placed.jobs]
-    counted = measure_jobs(built, workloads, layouts, hosts, baselines, ideals_s)
+    counted = measure_jobs(built, workloads, layouts, hosts, idle, baselines, ideals_s)
     for index, (job, recount) in enumerate(zip(placed.jobs, counted, strict=True)):
         repair = {"moved_ranks": job.moved_ranks, "replaced": job.replaced}
         yield from differences(f"jobs[{index}]", job, recount.model_copy(update=repair))
@@ -65,6 +64,10 @@ def _problems(placed: Placed) -> Iterator[str]:
     gap = relative_gap(objective, bound)
     yield from differences("gap", placed.gap, gap)
     yield from differences("status", placed.status, status_of(gap, placed.search.gap_asked))
+
+
+def _numbers(built: Built, host_list: str, field: str) -> Ints:
+    return built.numbers(expand_hosts(host_list, field), field)
 
 
 def _layout(placed: Placed, index: int, workload: Workload) -> Iterator[str]:

@@ -11,7 +11,7 @@ from fabopt import files
 from fabopt.cli import options
 from fabopt.defaults import DEFAULT_PLACE_TIME_LIMIT_S
 from fabopt.file_kinds import PLACEMENT
-from fabopt.inputs import current_inputs, sparing_inputs
+from fabopt.inputs import current_inputs
 
 
 @click.command("place")
@@ -40,7 +40,13 @@ from fabopt.inputs import current_inputs, sparing_inputs
     default="",
     help="Kubernetes' label keys from the top level down, with commas. Default: well-known ones.",
 )
-@click.option("-o", "--output", type=Path, metavar="PATH", help="Default: placements/NAME.json.")
+@click.option(
+    "-o",
+    "--output",
+    type=Path,
+    metavar="PATH",
+    help="Default: placements/NAME.json, or for a repair the next placements/NAME-repair-N.json.",
+)
 @click.option(
     "--time-limit",
     "time_limit_s",
@@ -73,13 +79,15 @@ def command(
     from fabopt.cli.placed_summary import summary
     from fabopt.solution import saving
 
-    with sparing_inputs():  # A repair may bring its own placement up to date.
-        earlier = None if repair is None else fabopt.load_placement(repair)
+    earlier = None if repair is None else fabopt.load_placement(repair)
     target = output or Path("placements")
     chosen = output is not None and not output.is_dir()
     inputs = current_inputs().paths
-    if not chosen:
-        target = saving.own_path(target, saving.file_stem(instance.name), instance, inputs)
+    stem = saving.file_stem(instance.name)
+    if not chosen and repair:
+        target = saving.unused_path(target, f"{stem}-repair")
+    elif not chosen:
+        target = saving.own_path(target, stem, instance, inputs)
     files.check_writable(target, [topology], PLACEMENT)
     with terminal.progress_line(instance.name) as tell:
         tell("placing")
@@ -90,7 +98,7 @@ def command(
     note = f"Saved {saved}"
     if saved != target:
         note += f"; {target} keeps the earlier placement"
-    if not chosen:
+    if not (chosen or repair):
         note += saving.namesake_note(target, instance.name)
     if as_json:
         click.echo(placed.model_dump_json())
