@@ -184,11 +184,12 @@ def rail_only() -> Rows:
 def neocloud() -> Rows:
     yield "Compute fabric", "Switches", "$M", "Copper", "Less", "Published"
     together = {"leaf_position": "network-racks"}
+    passive = together | {"media": ["multimode", "dr", "dac"]}  # The hosts' links stay optical.
     changes: list[tuple[str, Data, str]] = [
         ("NVIDIA's, all optical", together | {"media": ["multimode", "dr"]}, ""),
         ("Top-of-rack leaves", {"rails": 1, "leaf_position": "top-of-rack"}, "34.8%"),
-        ("Copper between leaves and spines", together, "24.9%"),
-        ("The same at 2:1", together | {"leaf_oversubscription": 2}, "31.6%"),
+        ("Copper between leaves and spines", passive, "24.9%"),
+        ("The same at 2:1", passive | {"leaf_oversubscription": 2}, "31.6%"),
     ]
     results = [solved(cluster(1024, NVIDIA | change)) for _, change, _ in changes]
     for (title, _, theirs), one in zip(changes, results, strict=True):

@@ -27,7 +27,13 @@ INSTANCES = {
         "dgx-h100",
         64,
         {"topology": "rail-only", "switch": "qm9700", "rails": 2, "planes": 1, "tier_count": 1}
-        | {"media": ["multimode", "dac"]},
+        | {"media": ["multimode", "dac"], "peer_links": 32},
+    ),
+    "managers": cluster(
+        "dgx-h100", 248, {"switch": "qm9700", "manager_ports": 4, **ONE_PLANE}, networks="lean"
+    ),
+    "single-mode": cluster(
+        "hgx-h100", 64, {"switch": "tomahawk5", "planes": 1, "tier_count": 1, "media": ["dr"]}
     ),
     "shuffles": cluster("hgx-h100", 256, {"switch": "tomahawk5", "planes": 2, "tier_count": 1}),
     "ndr200": cluster(

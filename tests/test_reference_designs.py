@@ -173,7 +173,8 @@ def test_superpod_cables_by_layer(nodes, cables, tmp_path):
     solution = solved(read(f"superpod-{nodes}-nodes"))
     tier = {row["device"]: int(row["tier"]) for row in exported(solution, "devices", tmp_path)}
     links = (row for row in exported(solution, "links", tmp_path) if row["network"] == "compute")
-    assert Counter(tier[link["a_device"]] for link in links) == dict(enumerate(cables))
+    managers = {-1: 4} if nodes < 128 else {}
+    assert Counter(tier[link["a_device"]] for link in links) == dict(enumerate(cables)) | managers
 
 
 def test_the_bill_for_127_nodes(tmp_path):
@@ -187,6 +188,8 @@ def test_the_bill_for_127_nodes(tmp_path):
         "MMA4Z00-NS": 1536,
         "MMA4Z00-NS-FLT": 508,
         "MFP7E10": 2040,
+        "MMA4Z00-NS400": 4,
+        "MFP7E20": 2,
     }
     assert bought(bill, "storage", "qm9700") == 16
     assert bought(bill, "frontend", "sn4600c") == 8

@@ -3,14 +3,14 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from fabopt.errors import InputError
 from fabopt.file_kinds import kind_of
-from fabopt.inputs import current_inputs
+from fabopt.inputs import content_digest, current_inputs
 
 if TYPE_CHECKING:
     from fabopt.record import Record
@@ -126,6 +126,19 @@ def append_text(path: StrPath, text: str) -> None:
         raise _unwritable(path, error) from None
 
 
+def spare_contents(path: StrPath, digests: Collection[str]) -> None:
+    """Refuse to replace a file that a result was made from, known by its content."""
+    try:
+        if digests and Path(path).is_file() and content_digest(Path(path)) in digests:
+            raise _made_from(path)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _made_from(path: StrPath) -> InputError:
+    return InputError(f"{path}: the result was made from that file; name another to write")
+
+
 def _refuse_loss(path: StrPath, others: Iterable[StrPath] = (), kind: str | None = None) -> None:
     target = Path(path).resolve()
     inputs = current_inputs()
@@ -134,7 +147,7 @@ def _refuse_loss(path: StrPath, others: Iterable[StrPath] = (), kind: str | None
     if not target.is_file() or not target.stat().st_size:
         return
     if any(was_made_from(target) for was_made_from in inputs.behind):
-        raise InputError(f"{path}: the result was made from that file; name another to write")
+        raise _made_from(path)
     if kind is not None and (held := kind_of(target)) != kind:
         raise InputError(f"{path}: is {held}, and would be lost; name another file, or delete it")
 

@@ -94,6 +94,7 @@ def test_the_graph_holds_the_links(name, tmp_path):
         ("sn2201", 52, 0, 1, "eth0"),
         ("tomahawk5", 1, 1, 2, "Ethernet12"),
         ("arista-7800r4", 36, 1, 2, "Ethernet4/1/5"),
+        ("arista-7800r4", 576, 0, 1, "Management1/1"),
         ("qm8790", 4, 0, 1, "IB1/5"),
         ("qm9700", 4, 1, 2, "IB1/5/2"),
         ("qm9700", 4, 2, 4, "IB1/5/2/1"),

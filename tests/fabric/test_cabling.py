@@ -1,19 +1,13 @@
 """The bill can be ordered and cabled, as read from its exports and against published bills."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 
-import numpy as np
 import openpyxl
 import pytest
 
 import fabopt
 from cabling_cases import INSTANCES, ONE_PLANE, bill_of, cluster, exported, solved
-from fabopt.fabric.costing.bill import Bill
-from fabopt.fabric.costing.link_types import link_type_of
-from fabopt.fabric.costing.media import market_of
-from fabopt.fabric.graph import Links
-from fabopt.fabric.records import ANY_MEDIUM
+from fabopt.solution.bill_phrases import bill_sentences
 
 
 def by_number(lines):
@@ -36,7 +30,8 @@ def test_every_socket_has_one_plug_and_both_ends_have_one_lane_rate(name, tmp_pa
         sum(int(line[column]) * int(line["quantity"]) for line in bill)
         for column in ("plugs", "sockets")
     )
-    assert plugs == sockets
+    # As in NVIDIA's design, the managers take two of the eight sockets that a node leaves.
+    assert sockets - plugs == (6 if name == "managers" else 0)
     assert all(line["kind"] and line["description"] for line in bill)
     for link in exported(solved(name), "links", tmp_path):
         assert link["a_lane_gbps"] == link["b_lane_gbps"]
@@ -56,18 +51,7 @@ def test_ndr200_is_400g_modules_on_the_legs_of_splitters():
 
 
 def test_the_basepod():
-    """No topology links two leaves to each other, so those 32 links are added to the graph."""
-    graph, catalog = bill_of(solved("basepod")).graph, fabopt.builtin_catalog()
-    market = market_of((*catalog.media.values(),), (*catalog.fibers.values(),), graph.terms, 2000)
-    switch, between = catalog.switches["qm9700"], len(graph.link_types)
-    types = [*graph.link_types, link_type_of(switch, switch, 400, market, False)]
-    one, other = np.flatnonzero(graph.devices.tier == 1)
-    port = np.arange(32, 64)
-    added = 0, 400, between, ANY_MEDIUM, 0, one, port + 1, port // 2, other, port + 1, port // 2
-    links = Links(
-        *(np.r_[old, np.full(32, new)] for old, new in zip(graph.links, added, strict=True))
-    )
-    assert by_number(Bill(replace(graph, links=links, link_types=types)).lines) == {
+    assert by_number(bill_of(solved("basepod")).lines) == {
         "MQM9700-NS2F": 2,
         "MMA4Z00-NS": 32,
         "MMA4Z00-NS-FLT": 32,
@@ -158,3 +142,21 @@ def test_media_that_give_only_a_speed_fit_every_cage_of_it():
     lines = bill_of(fabopt.solve(fabopt.parse_instance(data), explain="none")).lines
     quantities = {item.name: quantity for item, quantity in lines}
     assert [quantities[n] for n in ("narrow", "wide", "glass shuffle port")] == [256, 128, 512]
+
+
+def test_spines_amid_their_leaves_are_within_reach_of_passive_copper(tmp_path):
+    fabric = {"switch": "qm9700", "leaf_position": "network-racks", **ONE_PLANE}
+    halls = [{"name": "a", "rack_power_kw": 80}]
+    data = cluster("hgx-h100", 1024, fabric, site={"halls": halls})
+    solution = fabopt.solve(fabopt.parse_instance(data), explain="none")
+    rows = exported(solution, "devices", tmp_path)
+    assert {int(row["rack_unit"]) for row in rows if row["tier"] == "2"} == set(range(17, 33))
+    assert by_number(bill_of(solution).lines)["MCP4Y10"] == 512
+
+
+def test_the_summary_says_what_the_bill_has_for_spares_support_and_far_halls():
+    assert "no cold spares or support" in next(bill_sentences(solved("xdr")))
+    assert "km on ZR optics" in list(bill_sentences(solved("zr")))[-1]
+    data = INSTANCES["xdr"] | {"procurement": {"cold_spare_share": 0.03, "support_share": 0.3}}
+    (sentence,) = bill_sentences(fabopt.solve(fabopt.parse_instance(data), explain="none"))
+    assert sentence.endswith("that share buys no spare q3400.")

@@ -26,7 +26,8 @@ class Graph:
         links, self.node_gbps = self.wiring.links, context.node.nics * context.nic.gbps
         self.active = {node for node in range(context.nodes) if design.is_active[node]}
         self.graph, self.node_of = nx.Graph(), {}
-        for row in (links.network == 0).nonzero()[0]:
+        self.is_counted = (links.network == 0) & (self.wiring.devices.tier[links.a] >= 0)
+        for row in self.is_counted.nonzero()[0]:
             lower, upper = int(links.a[row]), int(links.b[row])
             if self.wiring.devices.tier[lower] == 0:
                 lower = lower, (int(links.a_port[row]) - 1) // solution.fabric.nic_ports
@@ -139,9 +140,7 @@ def test_hops_are_the_longest_shortest_path(cases):
 def test_copper_is_counted_link_by_link(cases):
     for solution, graph in cases:
         bill = Bill(graph.wiring)
-        kinds = [
-            bill.classes[c].hookup.kind for c in bill.class_of_link[bill.graph.links.network == 0]
-        ]
+        kinds = [bill.classes[c].hookup.kind for c in bill.class_of_link[graph.is_counted]]
         share = sum(kind in COPPER_KINDS for kind in kinds) / len(kinds)
         assert solution.figures.copper_share == pytest.approx(share)
 

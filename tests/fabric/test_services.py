@@ -12,7 +12,7 @@ import pytest
 
 import fabopt
 from fabopt.fabric.costing.bill import Bill
-from fabopt.fabric.graph import ENDPOINT
+from fabopt.fabric.graph import ENDPOINT, NETWORKS
 from fabopt.fabric.wiring import graph_of
 from fabopt.solution.opening import design_of
 from fabopt.solution.service_phrases import service_sentences
@@ -139,3 +139,11 @@ def test_a_file_of_the_first_release_gains_no_endpoints():
     saved = fabopt.load_solution(Path(__file__).parents[1] / "solution/saved/zero3-solution.json")
     assert np.all(graph_of(design_of(saved)).is_tree_link)
     assert next(service_sentences(saved)).startswith("None")
+
+
+def test_a_large_management_network_is_sized_for_what_its_hosts_send():
+    data = {"compute": {"node": "gb300-nvl72", "gpus": 14_400}, "fabric": {"switch": "sn5600"}}
+    graph = graph_of(design_of(fabopt.solve(fabopt.parse_instance(data), explain="none"))).trees()
+    links = graph.links.select(graph.links.network == NETWORKS.index("management"))
+    hosts_gbps, _, upper_gbps = np.bincount(graph.devices.tier[links.a], links.gbps)
+    assert hosts_gbps <= upper_gbps < 2 * hosts_gbps

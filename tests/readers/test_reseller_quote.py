@@ -72,3 +72,25 @@ def test_a_cable_costs_what_its_length_is_quoted_at(tmp_path):
 def test_the_length_is_found(tmp_path, row, part):
     overlay = read_price_list(written(tmp_path, f"Part,Description,Price\n{row},99\n"))
     assert overlay.quotes[0].matched[0].part == part
+
+
+def test_nvidias_order_numbers_and_a_line_for_tax(tmp_path):
+    text = (
+        "Item,Mfg Part#,Description,Qty,Unit Price,Extended Price\n"
+        '1,920-9B210-00FN-0M0,"Quantum-2 NDR switch, Managed, Rail Kit",2,29100,58200\n'
+        "2,980-9I570-00N030,NDR fibre cable,64,161,10304\n"
+        ",,,Tax,120,120\n"
+    )
+    (quote,) = read_price_list(written(tmp_path, text)).quotes
+    assert [line.part for line in quote.matched] == ["qm9700", "om4-mpo (30 m)"]
+    assert ([line.label for line in quote.services], quote.unmatched) == (["Tax"], ())
+
+
+def test_an_export_does_not_replace_the_bill_that_served_as_the_quote(tmp_path):
+    text = "network,item,quantity,unit_usd\ncompute,qm9700,12,28500\n"
+    solution, _ = bill_of(tmp_path, text)
+    with pytest.raises(fabopt.InputError, match="was made from that file"):
+        fabopt.export_solution(solution, "bom", tmp_path / "quote.csv")
+    assert (tmp_path / "quote.csv").read_text() == text
+    for _ in range(2):
+        fabopt.export_solution(solution, "bom", tmp_path / "out" / "quote.csv")

@@ -1,81 +1,125 @@
-"""Each rule of the physical layer fails on a solution whose parts break it."""
+"""`fabopt verify` names each rule of the physical layer that a saved solution breaks."""
 
-from dataclasses import replace
+import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import fabopt
 from cabling_cases import bill_of, solved
+from fabopt.cli.main import main
 from fabopt.fabric.costing.bill import BillLine
 from fabopt.fabric.records import STOCK_M
 from fabopt.verification.verify import check_wiring
 
-MEDIA, FIBERS = fabopt.builtin_catalog().media, fabopt.builtin_catalog().fibers
+ZR = {"a_part": "800g-zr", "b_part": "800g-zr", "fiber": "os2-duplex"}
 
 
-def problems_of(name, bill):
-    return "\n".join(check_wiring(bill, solved(name).fabric, solved(name).instance.networks))
+@pytest.fixture
+def verdict(tmp_path):
+    """Of a file with other parts in one entry of `cabling`. A part is a name, or changes to it."""
 
+    def run(name, place=0, **changes):
+        data = solved(name).model_dump(mode="json")
+        cables, media = data["cabling"][place], data["catalog"]["media"]
+        for field, change in changes.items():
+            if isinstance(change, dict):
+                # At such a price the design itself has no use for the new part.
+                dear = {"name": field, "price_usd": 1e6, "branded_usd": None}
+                media[field], change = media[cables[field]] | change | dear, field
+            cables[field] = change
+        if not cables["fiber"]:
+            cables["a_part"] = cables["b_part"]
+        (tmp_path / "edited.json").write_text(json.dumps(data))
+        result = CliRunner().invoke(main, ["verify", str(tmp_path / "edited.json")])
+        assert result.exit_code == bool(changes), result.output
+        return " ".join(result.output.split())
 
-def recabled(name, place=0, lower=None, upper=None, length_m=None, **changes):
-    """With other parts in one class of cable. A part is a name, or changes to the one there."""
-    bill = bill_of(solved(name))
-    kind = bill.classes[place]
-
-    def seated(seat, part):
-        if isinstance(part, str):
-            plugs = MEDIA[part].plugs
-            return seat._replace(
-                part=MEDIA[part], plug=seat.plug if seat.plug in plugs else plugs[0]
-            )
-        return seat._replace(part=seat.part.model_copy(update=part or {}))
-
-    seats = tuple(map(seated, kind.hookup.seats, (lower, upper)))
-    market = replace(kind.link_type.market, fibers=tuple(FIBERS.values()))
-    bill.classes[place] = kind._replace(
-        link_type=replace(kind.link_type, market=market),
-        hookup=replace(kind.hookup, seats=seats, **changes),
-        length_m=length_m or kind.length_m,
-    )
-    return problems_of(name, bill)
+    return run
 
 
 @pytest.mark.parametrize(
     ("name", "change", "expected"),
     [
-        ("basepod", {"lower": "800g-2xsr4"}, "does not fit a cage for osfp-flat"),
-        ("basepod", {"upper": "800g-2xsr4-flat"}, "does not fit a cage for osfp-finned"),
-        ("basepod", {"lower": "400g-sr4"}, "has 4 electrical lanes, and its cage runs 8"),
-        ("ndr200", {"lower": "800g-2xsr4-flat"}, "has 8 electrical lanes, and its cage runs 2"),
-        ("xdr", {"lower": "800g-2xdr4-flat"}, "does not run the 200G lanes of its cage"),
-        ("gearbox", {"upper": "400g-2xsr4"}, "lights lanes of 100G, and 400g-2xsr4 of 50G"),
-        ("gearbox", {"upper": {"sockets": 2}}, "takes more sockets of one"),
-        ("basepod", {"lower": "800g-2xdr4-flat"}, "different families"),
-        ("basepod", {"fiber": FIBERS["os2-mpo"]}, "needs multimode fiber"),
-        ("basepod", {"fiber": FIBERS["om4-mpo-upc"]}, "takes mpo12-apc connectors"),
+        ("basepod", {"a_part": "800g-2xsr4"}, "does not fit a cage for osfp-flat"),
+        ("basepod", {"b_part": "800g-2xsr4-flat"}, "does not fit a cage for osfp-finned"),
+        ("basepod", {"a_part": "400g-sr4"}, "has 4 electrical lanes, and its cage runs 8"),
+        ("ndr200", {"a_part": "800g-2xsr4-flat"}, "has 8 electrical lanes, and its cage runs 2"),
+        ("xdr", {"a_part": "800g-2xdr4-flat"}, "does not run the 200G lanes of its cage"),
+        ("gearbox", {"b_part": "400g-2xsr4"}, "lights lanes of 100G, and 400g-2xsr4 of 50G"),
+        ("gearbox", {"b_part": {"sockets": 2}}, "takes more sockets of one"),
+        ("basepod", {"a_part": "800g-2xdr4-flat"}, "different families"),
+        ("basepod", {"fiber": "os2-mpo"}, "needs multimode fiber"),
+        ("basepod", {"fiber": "om4-mpo-upc"}, "takes mpo12-apc connectors"),
+        ("basepod", {"fiber_count": 128}, "use 128 sockets of transceivers, and the bill has 256"),
+        ("basepod", {"b_count": 16}, "use 128 sockets of transceivers, and those on the bill have"),
         ("shuffles", {"joint": "straight"}, "more sockets than its fiber has legs"),
-        ("ndr200", {"joint": "straight", "fiber": FIBERS["om4-mpo"]}, "than its fiber has legs"),
-        ("shuffles", {"lower": "400g-fr4", "upper": "800g-2xfr4"}, "cannot be split"),
+        ("ndr200", {"joint": "straight", "fiber": "om4-mpo"}, "than its fiber has legs"),
+        ("shuffles", {"a_part": "400g-fr4", "b_part": "800g-2xfr4"}, "cannot be split"),
+        ("trunks", ZR, "more sockets than its fiber has legs"),
         ("basepod", {"length_m": 60}, "does not reach so far as 60 m"),
         (
             "ndr200",
-            {"lower": "400g-dr4", "upper": "800g-2xdr4", "fiber": FIBERS["os2-mpo-1x2"]}
-            | {"length_m": 60},
+            {"a_part": "400g-dr4", "b_part": "800g-2xdr4", "fiber": "os2-mpo-1x2", "length_m": 60},
             "os2-mpo-1x2 does not reach so far",
         ),
         ("trunks", {"place": -1, "length_m": 500}, "506 m, cords included"),
-        ("trunks", {"place": -1, "lower": {"loss_budget_db": 1.4}}, "over the budget"),
-        ("xdr", {"upper": "1600g-2xdr4-ethernet"}, "does not carry infiniband"),
-        ("trunks", {"place": -1, "lower": "800g-zr", "upper": "800g-zr"}, "not carry infiniband"),
+        ("trunks", {"place": -1, "a_part": {"loss_budget_db": 1.4}}, "over the budget"),
+        ("trunks", {"place": -1, "is_trunk": False}, "joins two halls without a trunk"),
+        ("xdr", {"b_part": "1600g-2xdr4-ethernet"}, "does not carry infiniband"),
+        ("trunks", {"place": -1, **ZR}, "does not carry infiniband"),
         ("top-of-rack", {"length_m": 2}, "shorter than the route"),
-        ("top-of-rack", {"lower": "800g-acc", "upper": "800g-acc"}, "does not fit a cage"),
-        ("top-of-rack", {"upper": {"leg_plugs": ("qsfp112",)}}, "is not made from"),
+        ("top-of-rack", {"length_m": 7}, "does not reach so far as 7 m"),
+        ("top-of-rack", {"b_part": "800g-acc"}, "does not fit a cage"),
+        ("top-of-rack", {"b_part": "800g-dac-2x400g"}, "does not fit their cages"),
+        ("top-of-rack", {"b_part": {"leg_plugs": ["qsfp112"]}}, "is not made from"),
+        ("managers", {"place": 2, "b_part": "800g-2xdr4"}, "holds no such transceiver"),
+        ("basepod", {"a_part": "my-own"}, "the catalog has no my-own"),
+        ("basepod", {"fiber": None}, "one whole cable, or two transceivers and a fiber"),
     ],
 )
-def test_a_broken_rule(name, change, expected):
-    assert recabled(name, change.get("place", 0)) == ""
-    assert expected in recabled(name, **change)
+def test_a_broken_rule(verdict, name, change, expected):
+    assert "verified" in verdict(name)
+    assert expected in verdict(name, **change)
+
+
+def test_the_basepod_as_printed_has_half_its_jumpers(verdict):
+    found = verdict("basepod", fiber_count=32)
+    assert "use 128 sockets of transceivers, and the bill has 64 plugs" in found
+
+
+def test_the_basepod_as_printed_has_flat_cables_between_finned_cages(verdict):
+    flat = {"plugs": ["osfp-flat"], "part_numbers": ["980-9IA0J-00N002"]}
+    assert "does not fit a cage for osfp-finned" in verdict("basepod", -1, b_part=flat)
+
+
+def test_the_xdr_bills_as_printed_have_multimode_jumpers(verdict):
+    assert "needs single-mode fiber, and om4-mpo is multimode" in verdict("xdr", fiber="om4-mpo")
+
+
+def test_xoc_64_has_64_host_modules_that_face_32_with_one_socket(verdict):
+    (cables,) = solved("single-mode").cabling
+    assert (cables.a_count, cables.b_count) == (64, 32)
+    found = verdict("single-mode", b_part={"sockets": 1})
+    assert "its socket leads to more sockets than its fiber has legs" in found
+
+
+def test_xoc_256_has_200g_modules_in_400g_nics(verdict):
+    assert "200g-dr4 does not run the 100G lanes" in verdict("single-mode", a_part="200g-dr4")
+
+
+def test_a_saved_solution_whose_catalog_has_the_wrong_glass_is_wrong():
+    data = solved("xdr").model_dump()
+    data["catalog"]["fibers"]["os2-mpo"]["glass"] = "multimode"
+    assert not fabopt.verify(fabopt.Solution.model_validate(data)).ok
+
+
+# A file states no single link and no line of the bill, so these faults are put into the wiring.
+
+
+def problems_of(name, bill):
+    return "\n".join(check_wiring(bill, solved(name).fabric, solved(name).instance.networks))
 
 
 def test_a_twin_module_with_one_socket_split():
@@ -84,41 +128,28 @@ def test_a_twin_module_with_one_socket_split():
     assert "shares a cage with another medium" in problems_of("ndr200", bill)
 
 
-def test_a_zr_module_with_two_peers():
-    found = recabled("trunks", 0, "800g-zr", "800g-zr", fiber=FIBERS["os2-duplex"])
-    assert "more sockets than its fiber has legs" in found
+def test_a_bill_with_twice_the_jumpers_of_its_links():
+    bill = bill_of(solved("basepod"))
+    bill.lines[:] = [BillLine(i, 2 * n if i.kind == "jumper" else n) for i, n in bill.lines]
+    assert "the bill has 256 plugs" in problems_of("basepod", bill)
 
 
-def with_quantity(name, kind, change):
-    bill = bill_of(solved(name))
-    bill.lines[:] = [BillLine(i, change(n) if i.kind == kind else n) for i, n in bill.lines]
-    return problems_of(name, bill)
+def test_a_manager_in_the_socket_of_a_host():
+    bill = bill_of(solved("managers"))
+    bill.graph.links.b_port[bill.graph.shares_module] -= 2
+    assert "holds no such transceiver with a socket free" in problems_of("managers", bill)
 
 
-def test_the_basepod_as_printed_has_half_its_jumpers():
-    found = with_quantity("basepod", "jumper", lambda quantity: quantity // 2)
-    assert "use 128 sockets of transceivers, and the bill has 64 plugs" in found
-
-
-def test_the_basepod_as_printed_has_flat_cables_between_finned_cages():
-    flat = {"plugs": ("osfp-flat",), "leg_plugs": ()}
-    assert "does not fit a cage for osfp-finned" in recabled("xdr", -1, flat, flat)
-
-
-def test_the_xdr_bills_as_printed_have_multimode_jumpers():
-    assert "needs single-mode fiber" in recabled("xdr", fiber=FIBERS["om4-mpo"])
-
-
-def test_xoc_64_has_two_host_modules_for_each_socket_of_the_switch():
-    found = recabled("trunks", upper={"sockets": 1}, lower={"sockets": 1})
-    assert "more sockets than its fiber has legs" in found
-
-
-def test_xoc_256_has_200g_modules_in_400g_nics():
-    assert "does not run the 100G lanes" in recabled("gearbox", lower="200g-sr4")
-
-
-def test_a_saved_solution_with_the_wrong_glass_is_wrong():
-    data = solved("xdr").model_dump()
-    data["catalog"]["fibers"]["os2-mpo"]["glass"] = "multimode"
-    assert not fabopt.verify(fabopt.Solution.model_validate(data)).ok
+@pytest.mark.parametrize(
+    ("name", "change", "expected"),
+    [
+        ("managers", {"manager_ports": 6}, "the managers have 4 of 6 links"),
+        ("basepod", {"peer_links": 30}, "does not have 30 links to the next leaf"),
+    ],
+)
+def test_too_few_or_many_links_on_the_leaves(name, change, expected):
+    solution = solved(name)
+    fabric = solution.fabric.model_copy(update=change)
+    assert expected in "\n".join(
+        check_wiring(bill_of(solution), fabric, solution.instance.networks)
+    )

@@ -37,11 +37,14 @@ def audit_fabric(
     _check_options(instance, plan, routing, host_names)
     fabric = read_fabric(path)
     intended, differences, notes = intended_by_peers(fabric), [], fabric.notes
+    managers: set[str] = set()
     if plan:
         planned = _graph(plan, host_names)
         beside = Plan(fabric, planned)
         intended, differences = beside.intended(intended), list(beside.differences())
         notes += tuple(beside.notes)
+        if managers := set(planned.endpoint_names()).intersection(fabric.names):
+            notes += ("The links of the plan's fabric managers are not judged.",)
     findings = Findings(fabric, intended)
     graph, hierarchy = fabric.graph, fabric.graph.hierarchy
     blocks = fabric.groups[0][fabric.compute_hosts]
@@ -60,7 +63,7 @@ def audit_fabric(
         planes=fabric.planes,
         islands=_islands(fabric),
         plan=plan.name if plan else None,
-        faults=(*findings.faults, *differences),
+        faults=tuple(f for f in (*findings.faults, *differences) if f.device not in managers),
         notes=notes,
         blocks=tuple(tuple(hosts) for hosts in members),
         topology=_switches(fabric, intended),

@@ -38,7 +38,7 @@ class Plan:
     def __init__(self, fabric: ImportedFabric, planned: FabricGraph) -> None:
         self._fabric, self._planned = fabric, planned
         self.notes: list[str] = []
-        self._links = planned.links.select(planned.links.network == 0)
+        self._links = planned.links.select(planned.is_fabric_link)
         count = int(np.count_nonzero(planned.devices.network == 0))
         self._tier = planned.devices.tier[:count]
         self._planned_names = planned.device_names[:count]
@@ -164,7 +164,7 @@ class Plan:
         if (built.b_port > 0).all():
             return numbers, _numbered(built)
         if all(port for _, port in ports):
-            is_compute = (self._planned.links.network == 0).tolist()
+            is_compute = self._planned.is_fabric_link.tolist()
             names = [(x.a_port, x.b_port) for x in named_links(self._planned) if is_compute[x.link]]
             as_numbers = [(_PREFIX.sub("", a), _PREFIX.sub("", b)) for a, b in ports]
             spellings = [(names, ports), (numbers, as_numbers)]

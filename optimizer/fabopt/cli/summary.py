@@ -12,6 +12,7 @@ from fabopt.cli.terminal import table
 from fabopt.fabric.description import Fabric
 from fabopt.instance.fleet import Fleet
 from fabopt.solution import fleet_phrases, phrases
+from fabopt.solution.bill_phrases import bill_sentences
 from fabopt.solution.blocks import Cost, HallResult, JobResult
 from fabopt.solution.fleet_records import FleetResult
 from fabopt.solution.growth_phrases import (
@@ -123,6 +124,7 @@ def _cost(solution: Solution, cost: Cost) -> Iterator[tuple[str, str]]:
     yield "Total", f"{_against(cost.total_usd, budget.total_usd)}, servers included"
     if caveat := phrases.price_caveat(cost):
         yield "", caveat
+    yield from (("" if n else "Bill", text) for n, text in enumerate(bill_sentences(solution)))
     yield "", ""
 
 

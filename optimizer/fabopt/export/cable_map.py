@@ -47,8 +47,8 @@ def add_cables(book: Book, bill: Bill, elevations: Elevations) -> None:
 def _rows(bill: Bill, names: list[str], units: list[int]) -> Iterator[tuple[Value, ...]]:
     links = bill.graph.links
     racks = bill.graph.rack_names()
-    a_first, a_leg = _cages(links.a, links.a_cage, links.a_port)
-    b_first, b_leg = _cages(links.b, links.b_cage, links.b_port)
+    a_first, b_first = _first_in_cage(links.a, links.a_cage), _first_in_cage(links.b, links.b_cage)
+    a_leg, b_leg = (legs + 1 for legs in bill.graph.legs())
     a_fiber, b_fiber = _fiber_end(bill, 0, a_first, a_leg), _fiber_end(bill, 1, b_first, b_leg)
     numbers = _cable_numbers(bill, (a_first, b_first), (a_fiber.first, b_fiber.first))
     fiber_ends = a_fiber.socket, b_fiber.socket, *_panel_ports(bill, a_fiber, b_fiber)
@@ -85,13 +85,12 @@ def _cells(kind: CableClass) -> _ClassCells:
     return _ClassCells(kind.network, splits, optics, (ends.gbps, hookup.kind, kind.length_m, part))
 
 
-def _cages(device: Ints, cage: Ints, port: Ints) -> tuple[Ints, Ints]:
-    """By link: the first link in the same cage, and its own leg of that cage."""
+def _first_in_cage(device: Ints, cage: Ints) -> Ints:
+    """By link, the first link in the same cage."""
     keys = device.astype(np.int64) << 32 | cage
     _, first, of_link = np.unique(keys, return_index=True, return_inverse=True)
-    lowest = port[first]
-    np.minimum.at(lowest, of_link, port)
-    return first[of_link], port - lowest[of_link] + 1
+    firsts: Ints = first[of_link]
+    return firsts
 
 
 class _FiberEnd(NamedTuple):

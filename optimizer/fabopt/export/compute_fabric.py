@@ -34,8 +34,7 @@ class ComputeFabric:
 
     @cached_property
     def links(self) -> Links:
-        count = np.count_nonzero(self.graph.links.network == 0)
-        return self.graph.links.select(slice(count))
+        return self.graph.links.select(self.graph.is_fabric_link)
 
     @cached_property
     def highest_port(self) -> Ints:

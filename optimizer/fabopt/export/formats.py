@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fabopt.catalog.lookup import known_name
 from fabopt.errors import InputError
-from fabopt.files import StrPath
+from fabopt.files import StrPath, spare_contents
 
 if TYPE_CHECKING:
     from fabopt.solution.placed import Placed
@@ -88,6 +88,8 @@ def export_solution(
         solution = solution.model_copy(update={"instance": instance})
     module = import_module(f"fabopt.export.{chosen.module}")
     write: Callable[..., None] = getattr(module, chosen.writer)
+    if not isinstance(solution, Placed):
+        spare_contents(path, {quote.digest for quote in solution.instance.catalog.quotes})
     notes = earlier_notes(solution)
     write(solution, path, *[job] * chosen.launches)
     return notes

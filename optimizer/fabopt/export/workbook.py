@@ -13,7 +13,9 @@ from fabopt.fabric.floor.elevations import elevations_of
 from fabopt.fabric.wiring import graph_of
 from fabopt.files import StrPath, replacing
 from fabopt.solution import phrases
+from fabopt.solution.bill_phrases import bill_sentences
 from fabopt.solution.opening import design_of
+from fabopt.solution.service_phrases import service_sentences
 from fabopt.solution.solution import Solution
 
 _BILL = "Bill of materials"
@@ -44,6 +46,8 @@ def _add_summary(book: Book, solution: Solution, bill: Bill) -> None:
     _add_costs(sheet, bill)
     if solution.cost and (caveat := phrases.price_caveat(solution.cost)):
         _paragraph(sheet, caveat)
+    for sentence in (*service_sentences(solution), *bill_sentences(solution)):
+        _paragraph(sheet, sentence)
     if solution.fabric and (tiers := solution.fabric.tiers):
         sheet.heading("Compute fabric")
         sheet.table(

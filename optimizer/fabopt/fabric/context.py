@@ -16,9 +16,10 @@ from fabopt.fabric.compute_links import (
     uplink_speeds,
 )
 from fabopt.fabric.costing import prices
+from fabopt.fabric.costing.leaf_link_types import leaf_link_types
 from fabopt.fabric.costing.link_types import LinkTypes
 from fabopt.fabric.costing.media import Market, market_of
-from fabopt.fabric.endpoints import sized_endpoints
+from fabopt.fabric.endpoints import MANAGER, sized_endpoints
 from fabopt.fabric.floor.distances import by_tray_m, campus_m, from_corner_m
 from fabopt.fabric.floor.geometry import planned_w
 from fabopt.fabric.floor.halls import hall_rows
@@ -77,6 +78,7 @@ class DesignContext:
         gpus = self.nodes * node.gpus
         self.endpoints = sized_endpoints(instance.networks.endpoints, self.networks, catalog, gpus)
         self.sides = list(self._size_sides())
+        self._add_leaf_link_types()
         self.links = self.link_types.rows
         self.site = self._site()
         self.side_load = side_load(self.sides, self.links, self.nodes, int(self.site.service_nodes))
@@ -135,6 +137,17 @@ class DesignContext:
         for name, rule in self.networks.items():
             yield size_side_network(name, rule, *sizes, *parts, self.endpoints, link_switches)
 
+    @property
+    def manager_links(self) -> int:
+        """The ports that are held for managers are cabled, if the cluster has any managers."""
+        has_managers = any(kind.name == MANAGER for kind in self.endpoints)
+        return self.instance.fabric.manager_ports if has_managers else 0
+
+    def _add_leaf_link_types(self) -> None:
+        counts = self.manager_links, self.instance.fabric.peer_links
+        for link in self.compute_links.from_hosts.values() if any(counts) else ():
+            self.link_types.types += leaf_link_types(self.link_types[link], *counts)
+
     def _site(self) -> SiteFacts:
         site = new_record(SiteFacts)
         fabric, halls = self.instance.fabric, self.halls
@@ -142,6 +155,7 @@ class DesignContext:
         site.node_gpus = self.node.gpus
         site.node_w = self.node_w
         site.node_units, site.manager_ports = self.node.rack_units, fabric.manager_ports
+        site.spines_amid_leaves = self.saved_parts is None  # Older files' racks are built.
         site.node_license_usd = self.node.nics * self.instance.procurement.license_usd_per_nic
         site.extra_groups = min(len(halls), self.nodes) - 1
         site.largest_island = self.pinned_islands.max(initial=0)

@@ -70,13 +70,14 @@ class Fabric(Record):
     media: tuple[str, ...] | None = None
     branded_optics: bool = False
     manager_ports: int = 0
+    peer_links: int = 0
     sharp: bool = False
 
     def as_choice(self) -> FabricChoice:
         return FabricChoice.model_validate(self.model_dump())
 
 
-_PASSED_ON = {"nodes_per_rack", "media", "branded_optics", "manager_ports", "sharp"}
+_PASSED_ON = {"nodes_per_rack", "media", "branded_optics", "manager_ports", "peer_links", "sharp"}
 
 
 def no_fabric() -> Shape:

@@ -21,6 +21,8 @@ _APPLIANCE_GB_PER_S = 71
 _GB_PER_S_PER_GBPS = 0.1
 _MOST_APPLIANCE_PORTS = 8
 _PAIR = 2
+MANAGER = "manager"
+"""The endpoints of this name take the ports that the compute fabric holds for them."""
 
 
 class Endpoints(NamedTuple):

@@ -68,7 +68,7 @@ def figures_of(design: Design) -> Figures:
 def graph_figures(graph: FabricGraph, copper_share: float) -> Figures:
     """From the links. Where the groups of a tier differ, each counts as the thinnest."""
     devices, hierarchy = graph.devices, graph.hierarchy
-    links = graph.links.select(graph.links.network == 0)
+    links = graph.training_links
     count = len(devices.tier)
     up_links, up_gbps = np.bincount(links.a, None, count), np.bincount(links.a, links.gbps, count)
     if hierarchy.topology.is_meshed:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fabopt.catalog.parts import Gpu, Nic, Node, Switch
 from fabopt.errors import InputError
-from fabopt.fabric.costing.link_types import LinkType
+from fabopt.fabric.costing.link_types import LeafPurpose, LinkType
 from fabopt.fabric.endpoints import Endpoints
 from fabopt.fabric.floor.rack_grid import rack_rows_and_columns
 from fabopt.fabric.groups import places
@@ -35,6 +35,11 @@ def management_cage(switch: Switch) -> int:
 
 def management_port(switch: Switch) -> int:
     return management_cage(switch) * switch.most_ports_per_cage + 1
+
+
+def manager_port(leaf: Switch, cage: int) -> int:
+    """The first of a cage's ports for fabric managers. They are numbered after all others."""
+    return management_port(leaf) + 1 + cage * leaf.most_ports_per_cage
 
 
 class Devices(NamedTuple):
@@ -65,7 +70,7 @@ class Devices(NamedTuple):
 
 
 class Links(NamedTuple):
-    """The compute network's come first. End `a` is the lower tier."""
+    """The compute network's tree comes first. End `a` is the lower tier."""
 
     network: Ints
     gbps: Ints
@@ -151,6 +156,8 @@ class FabricGraph:
     endpoints: Sequence[Endpoints] = ()
     campus: Campus = field(default_factory=Campus)
     terms: Procurement = field(default_factory=Procurement)
+    spines_amid_leaves: bool = False
+    """Whether spines are mounted between the two halves of the leaves that share their rack."""
     is_phase: bool = False
     """Whether it holds back racks and ports for the later phases of a plan."""
 
@@ -239,12 +246,49 @@ class FabricGraph:
         manages: Flags = is_foreign[links.a] & (links.network == MANAGEMENT)
         return manages
 
+    def links_where(self, holds: Callable[[LinkType], bool]) -> Flags:
+        """By link: whether its type is known, and this holds for it."""
+        flags: Flags = np.array([*map(holds, self.link_types), False])[self.links.link_type]
+        return flags
+
+    def leaf_links_for(self, purpose: LeafPurpose) -> Flags:
+        """By link."""
+        return self.links_where(lambda kind: kind.use is not None and kind.use.purpose == purpose)
+
+    @property
+    def shares_module(self) -> Flags:
+        """By link: whether it takes a free socket of a transceiver that serves a host."""
+        return self.links_where(lambda kind: kind.cabling.ends.shares_module)
+
+    @property
+    def is_fabric_link(self) -> Flags:
+        """By link: whether it joins a host or a switch to a switch of the compute network."""
+        is_own: Flags = (self.links.network == 0) & ~self.leaf_links_for("manager")
+        return is_own
+
+    @property
+    def training_links(self) -> Links:
+        """Those of the compute network that training traffic is counted on."""
+        return self.links.select(self.is_fabric_link & ~self.leaf_links_for("peer"))
+
+    def legs(self) -> tuple[Ints, Ints]:
+        """By link, the place from 0 of its lower and its upper end among its cage's ports."""
+        links, shares = self.links, self.shares_module
+        keys = np.r_[links.a, links.b].astype(np.int64) << 32 | np.r_[links.a_cage, links.b_cage]
+        cages = np.unique(keys, return_inverse=True)[1]
+        lower, upper = cage_legs(cages, np.r_[links.a_port, links.b_port]).reshape(2, -1)
+        for link in np.flatnonzero(shares).tolist():
+            leaf = self.switch_models[self.devices.model[links.b[link]]]
+            upper[link] = links.b_port[link] - manager_port(leaf, int(links.b_cage[link]))
+        return lower, upper
+
     @property
     def is_tree_link(self) -> Flags:
         """By link: false for those of endpoints, peers, rings and management ports."""
         devices, links = self.devices, self.links
         is_outside = (devices.tier == ENDPOINT) | devices.is_ring_leaf
         is_peer = (links.network > 0) & (devices.tier[links.a] == devices.tier[links.b])
+        is_peer |= self.leaf_links_for("peer")
         is_other: Flags = is_outside[links.a] | is_outside[links.b] | is_peer
         return ~(is_other | self.is_management_link)
 
@@ -257,12 +301,14 @@ class FabricGraph:
         return replace(self, devices=kept, links=links, switches=names, endpoints=())
 
     def free_leaf_ports(self) -> int:
-        """Of the compute fabric, in the mode of the hosts' links."""
-        links, devices = self.links.select(self.links.network == 0), self.devices
+        """Of the compute fabric, in the mode of the hosts' links, before managers take any."""
+        links, devices = self.training_links, self.devices
         cages = self.by_device(lambda switch: switch.cages, 0)
         is_leaf = (devices.network == 0) & (devices.tier == 1)
-        rising = is_leaf[links.a] & (links.a_cage < cages[links.a])
-        taken = len(np.unique(links.a[rising].astype(np.int64) << 32 | links.a_cage[rising]))
+        rising = links.select(is_leaf[links.a] & (links.a_cage < cages[links.a]))
+        peers = self.links.select(self.leaf_links_for("peer"))
+        owners = np.r_[rising.a, peers.a, peers.b].astype(np.int64)
+        taken = len(np.unique(owners << 32 | np.r_[rising.a_cage, peers.a_cage, peers.b_cage]))
         per_cage = self.link_types[devices.link_type[is_leaf][0]].mode.ports_per_cage
         ports = (cages[is_leaf].sum() - taken) * per_cage
         return int(ports - np.count_nonzero(is_leaf[links.b]))

@@ -50,8 +50,7 @@ class _Port(NamedTuple):
 
     def slot_and_cage(self) -> tuple[int, int] | None:
         """In a chassis."""
-        is_chassis = self.switch.cages > _MOST_FIXED_CAGES
-        return divmod(self.cage, _LINE_CARD_CAGES) if is_chassis else None
+        return divmod(self.cage, _LINE_CARD_CAGES) if _is_chassis(self.switch) else None
 
     def twin_and_split(self) -> tuple[int | None, int | None]:
         """An InfiniBand cage may hold two ports, each of which may be split. Both count from 1."""
@@ -59,6 +58,10 @@ class _Port(NamedTuple):
         splits = -(-self.legs // twins)
         twin, split = divmod(self.leg, splits)
         return (twin + 1 if twins > 1 else None), (split + 1 if splits > 1 else None)
+
+
+def _is_chassis(switch: Switch) -> bool:
+    return switch.cages > _MOST_FIXED_CAGES
 
 
 def _cumulus(port: _Port) -> str:
@@ -124,7 +127,9 @@ def switch_port_name(switch: Switch, cage: int, leg: int, legs: int) -> str:
     """Of one of the `legs` ports of a cage. Both count from 0."""
     scheme = _SCHEMES[os_of(switch)]
     if cage == management_cage(switch):
-        return scheme.management_port
+        # In an Arista chassis it is on the supervisor of slot 1.
+        on_card = os_of(switch) == "eos" and _is_chassis(switch)
+        return scheme.management_port + ("/1" if on_card else "")
     return scheme.data_port(_Port(switch, cage, leg, legs))
 
 
@@ -138,12 +143,7 @@ def named_links(graph: FabricGraph) -> Iterator[NamedLink]:
     def name(model: int, cage: int, leg: int, legs: int) -> str:
         return switch_port_name(graph.switch_models[model], cage, leg, legs)
 
-    cages = np.r_[links.a, links.b].astype(np.int64) << 32 | np.r_[links.a_cage, links.b_cage]
-    _, cage_of_end = np.unique(cages, return_inverse=True)
-    ports = np.r_[links.a_port, links.b_port]
-    lowest = np.full(len(ports), ports.max(initial=0))
-    np.minimum.at(lowest, cage_of_end, ports)
-    a_legs, b_legs = (ports - lowest[cage_of_end]).reshape(2, -1)
+    a_legs, b_legs = graph.legs()
     columns = [np.arange(len(links.a)), links.network, links.link_type, links.a_port]
     columns += links.a, models[links.a], links.a_cage, a_legs
     columns += links.b, models[links.b], links.b_cage, b_legs

@@ -31,7 +31,8 @@ STOCK_M = np.concatenate(
 OPTICS, ANY_MEDIUM, TRUNK = range(3)
 # The columns of a link's `media`. The floors are per link, for this length or any longer.
 LOWER_USD, UPPER_USD, LINK_USD, LOWER_W, UPPER_W, IS_COPPER = range(6)
-FIBERS, LOWER_FIBERS, FLOOR_USD, FLOOR_W = range(6, 10)
+# UPPER_MODULE stands for the upper transceiver if a manager's links may share it, and is else 0.
+FIBERS, LOWER_FIBERS, UPPER_MODULE, FLOOR_USD, FLOOR_W = range(6, 11)
 
 PerTier = Annotated[Ints, MAX_TIERS]
 
@@ -60,6 +61,17 @@ class Link(Struct):
     lower_plan_w: float
     """The most that a cage may draw: racks are planned before media are known."""
     upper_plan_w: float
+    # Of a host's link: what else its leaves take. Each type is -1 where there is none.
+    manager_links: int
+    manager_link: int
+    """Their type in cages of their own."""
+    sharing_link: int
+    """Their type in the free socket of a transceiver that serves a host."""
+    peer_links: int
+    """From each leaf to the next."""
+    peer_link: int
+    extra_plan_w: float
+    """The most that all these add to one leaf."""
     media: Annotated[Floats, (TRUNK + 1, len(STOCK_M), FLOOR_W + 1)]
 
 
@@ -154,6 +166,8 @@ class SiteFacts(Struct):
     mesh_m: float
     """The one length of all links between meshed islands."""
     manager_ports: int
+    spines_amid_leaves: bool
+    """Whether spines are mounted between the two halves of the leaves that share their rack."""
     largest_island: int
     """The nodes of the largest pinned island, or 0."""
     # Bounds that hold in every hall.

@@ -1,5 +1,6 @@
 """The front-end, storage and management networks: the smallest Clos that each one's rule allows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -138,9 +139,13 @@ def size_side_network(
         # Uplinks spread evenly, so 17 of them would need 17 spines where 20 need 4.
         shape.up[0] = up = next(more for more in range(up, 2 * up) if is_round(more))
         if up <= most_uplinks(rows[host_link], block * node_ports, uplink):
+            # A management leaf's two uplinks are far more than its hosts can fill.
+            block_gbps = down_gbps * rule.rails / rule.oversubscription if manages else math.inf
             # The halls' sizes are a last resort, so that more power does not change the network.
             for limits in (np.full(halls, nodes), rooms):
-                if _stack_tiers(sized := shape.copy(), rows, nodes, limits, attachments):
+                if _stack_tiers(
+                    sized := shape.copy(), rows, nodes, limits, attachments, block_gbps
+                ):
                     return Side(name, rule, sized, attachments, manages, hop)
             break
     if spine.name == _USUAL_SPINE and _LARGE_SPINE in catalog.switches:
@@ -204,9 +209,17 @@ def _uplink(
 
 
 def _stack_tiers(
-    shape: Shape, rows: Table[Link], nodes: int, rooms: Ints, attachments: Attachments
+    shape: Shape,
+    rows: Table[Link],
+    nodes: int,
+    rooms: Ints,
+    attachments: Attachments,
+    child_gbps: float,
 ) -> bool:
-    """Adds non-blocking tiers until one can join all the groups below it."""
+    """Adds tiers until one can join all the groups below it.
+
+    None blocks while each block sends no more than `child_gbps`.
+    """
     halls = min(len(rooms), nodes)
     for tier in range(1, MAX_TIERS):
         link = rows[shape.link[tier]]
@@ -228,7 +241,22 @@ def _stack_tiers(
         shape.up[tier] = shape.children[tier] * ports_per_child
         if shape.children[tier] < 2:
             break
+        _thin_tier(shape, rows, tier, child_gbps)
+        child_gbps *= int(shape.children[tier])
     return False
+
+
+def _thin_tier(shape: Shape, rows: Table[Link], tier: int, child_gbps: float) -> None:
+    """Gives a tier the most children for which its uplinks still carry all that they send."""
+    link, ports_per_child = rows[shape.link[tier]], int(shape.slices[tier - 1])
+    uplink = rows[shape.link[min(tier + 1, MAX_TIERS - 1)]]
+    group_gbps = group_switches(shape, tier) * int(uplink.gbps)
+    for up in filter(is_round, range(2, int(shape.up[tier]))):
+        ports = (link.cages - ceil_div(up, uplink.lower_ports)) * link.upper_ports
+        children = ports // ports_per_child
+        if children > shape.children[tier] and children * child_gbps <= up * group_gbps:
+            shape.children[tier], shape.up[tier] = children, up
+            return
 
 
 def _stage(link: int, variant: int, reach: int) -> Table[SideStage]:

@@ -140,7 +140,8 @@ def free_leaf_ports(shape: Shape, links: Table[Link], leaves: int, nodes: int) -
     """What so many leaves have left beside their uplinks and the links of so many nodes."""
     link, uplink = links[shape.link[0]], links[shape.link[1]]
     cages = link.cages - (0 if link.uplink_cages else ceil_div(shape.up[0], uplink.lower_ports))
-    return int(leaves * cages * link.upper_ports - nodes * shape.hosts * shape.host_ports)
+    cages = leaves * cages - 2 * (leaves - 1) * ceil_div(link.peer_links, link.upper_ports)
+    return int(cages * link.upper_ports - nodes * shape.hosts * shape.host_ports)
 
 
 @borrowing

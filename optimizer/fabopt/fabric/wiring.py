@@ -10,6 +10,7 @@ from fabopt.fabric.design import Design
 from fabopt.fabric.floor.geometry import home_run_stock, service_span_m, side_stocks
 from fabopt.fabric.floor.rack_plan import Floor, NetworkFloor, floor_of, switch_halls
 from fabopt.fabric.graph import NETWORKS, UNKNOWN, Campus, Devices, FabricGraph, Links, Servers
+from fabopt.fabric.leaf_wiring import with_leaf_links
 from fabopt.fabric.records import (
     ACROSS_HALL,
     NETWORK_RACKS,
@@ -34,7 +35,7 @@ class WiredDesign(Design, ABC):
 def graph_of(design: Design) -> FabricGraph:
     if isinstance(design, WiredDesign):
         return design.own_graph()
-    return with_services(wire(design, floor_of(design)), design)
+    return with_leaf_links(with_services(wire(design, floor_of(design)), design))
 
 
 def wire(design: Design, floor: Floor) -> FabricGraph:
@@ -60,6 +61,7 @@ def wire(design: Design, floor: Floor) -> FabricGraph:
         ),
         campus=Campus(context.instance.site.halls, context.halls, design.core),
         terms=context.instance.procurement,
+        spines_amid_leaves=bool(context.site.spines_amid_leaves),
     )
 
 

@@ -20,6 +20,7 @@ def contradictions(instance: Instance, catalog: Catalog) -> list[str]:
         *_halls(instance),
         *_workloads(instance),
         *_tiers(instance),
+        *_peer_links(instance),
         *_sharp(instance, catalog),
         *_side_networks(instance, catalog),
     ]
@@ -107,6 +108,16 @@ def _tiers(instance: Instance) -> Iterator[str]:
     for index, island in enumerate(fabric.islands or ()):
         if (island.spare_nodes or 0) > island.nodes:
             yield f"fabric.islands[{index}].spare_nodes: must be at most nodes, which include them"
+
+
+def _peer_links(instance: Instance) -> Iterator[str]:
+    fabric = instance.fabric
+    has_one_tier = listed(fabric.tier_count) == (1,) or len(fabric.tiers or ()) == 1
+    if fabric.peer_links and (not has_one_tier or "frontend-joined" in listed(fabric.topology)):
+        yield (
+            "fabric.peer_links: they join the leaves of a Clos or rail-only fabric of one tier; "
+            "set fabric.tier_count to 1"
+        )
 
 
 def _sharp(instance: Instance, catalog: Catalog) -> Iterator[str]:

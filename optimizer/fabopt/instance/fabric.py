@@ -99,7 +99,9 @@ class FabricChoice(Record):
     sharp: bool = False
     """Reduce in the switches (SHARP). Only switches that can are then considered."""
     manager_ports: CountFromZero = 0
-    """Leaf ports held for the fabric manager."""
+    """Leaf ports held for the fabric managers, each with a link from one."""
+    peer_links: CountFromZero = 0
+    """In a fabric of one tier, the links from each leaf to the next."""
     min_bisection: float | None = Field(default=None, ge=0, le=1)
     """As a share of a non-blocking fabric's."""
     min_all_to_all_gbps: NonNegativeFloat | None = None

@@ -22,6 +22,8 @@ class Quote(Record):
     """What was made of each priced line of a quote."""
 
     file: str
+    digest: str = ""
+    """Of the file's content, by which an export knows not to replace it."""
     matched: tuple[QuoteLine, ...] = ()
     services: tuple[QuoteLine, ...] = ()
     """Support, licenses, freight and the like."""

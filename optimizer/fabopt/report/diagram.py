@@ -174,9 +174,9 @@ class _Diagram:
             )
 
     def _draw_labels(self) -> None:
-        node, fabric, links = self.graph.servers.node, self.fabric, self.graph.links
+        node, fabric, links = self.graph.servers.node, self.fabric, self.graph.training_links
         self._label(0, "Servers", f"{self.hierarchy.nodes:,} \u00d7 {node.name}")
-        lower_tiers = self.graph.devices.tier[links.a[links.network == 0]]
+        lower_tiers = self.graph.devices.tier[links.a]
         counts = np.bincount(lower_tiers).tolist()
         ratios = {self.top: fabric.island_oversubscription, 1: fabric.leaf_oversubscription}
         for index, tier in enumerate(fabric.tiers):

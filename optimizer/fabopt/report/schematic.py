@@ -86,7 +86,7 @@ class Schematic:
     @property
     def joins(self) -> list[tuple[Box, Box]]:
         """The lower box first."""
-        links, count = self.graph.links, len(self.boxes)
+        links, count = self.graph.training_links, len(self.boxes)
         a, b = self.box_of_device[links.a], self.box_of_device[links.b]
         pairs = np.unique((a * count + b)[(a >= 0) & (b >= 0)]).tolist()
         return [(self.boxes[pair // count], self.boxes[pair % count]) for pair in pairs]

@@ -76,6 +76,7 @@ def _used_entries(design: Design) -> Catalog:
         others = [side.hop_link, side.attachments.ring_link]
         others += (kind.link for kind in side.attachments.attached)
         links += [context.link_types[link] for link in others if link >= 0]
+    links += [kind for kind in context.link_types.types if kind.use and kind.use.host_link in links]
     hookups = [one for link in links for row in link.cabling.hookups for one in row if one]
     media = {seat.part.name: seat.part for hookup in hookups for seat in hookup.seats}
     fibers = {hookup.fiber.name for hookup in hookups if hookup.fiber}

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from fabopt.fabric.costing.hookups import Joint
 from fabopt.fabric.description import Fabric
 from fabopt.fabric.figures import Figures
 from fabopt.instance.instance import ObjectiveName
@@ -53,6 +54,26 @@ class Cost(Record):
     builtin_price_share: float
     """The share of `network_usd` that rests on fabopt's own prices."""
     builtin_server_price: bool
+
+
+class Cables(Record):
+    """The links of one network that have the same parts and length. End `a` is the lower."""
+
+    network: str
+    links: int
+    gbps: int
+    length_m: float
+    """Without the cords of a trunk."""
+    a_part: str
+    a_count: int
+    """How many are bought. A whole cable is named at both ends, and counted at its wide one."""
+    b_part: str
+    b_count: int
+    fiber: str | None
+    fiber_count: int
+    """The jumpers or splitters that are plugged into the transceivers."""
+    joint: Joint
+    is_trunk: bool
 
 
 class Placement(Record):
@@ -121,3 +142,5 @@ class DesignResult(Record):
     economics: EconomicsReport | None = None
     stress: tuple[StressCase, ...] = ()
     other_workloads: OtherWorkloads | None = None
+    cabling: tuple[Cables, ...] = ()
+    """Files in format 1 have none."""

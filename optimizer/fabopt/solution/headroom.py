@@ -4,7 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from fabopt.fabric.design import Design
-from fabopt.fabric.stages import fullest_cages, group_nodes, stage_of
+from fabopt.fabric.stages import (
+    free_leaf_ports,
+    fullest_cages,
+    group_nodes,
+    stage_of,
+)
 from fabopt.solution.opening import design_of
 from fabopt.solution.solution import Solution
 from fabopt.wording import counted, power
@@ -20,11 +25,12 @@ def room_to_grow(solution: Solution) -> str | None:
 def _ports(design: Design) -> Iterator[str]:
     context, shape = design.context, design.shape
     nodes = len(design.tree[1].nodes) * int(shape.children[0]) - context.nodes
-    if shape.tier_count == 1:
-        stage, link = stage_of(shape, context.links, 0), context.links[shape.link[0]]
-        most = int(link.cages * link.upper_ports) // stage.bundle
-        nodes = len(design.tree[1].nodes) * most - context.nodes
-    yield f"Leaves have ports for {counted(nodes, 'more node')}" if nodes else "The leaves are full"
+    leaves = design.switch_count(0)
+    idle = free_leaf_ports(shape, context.links, leaves, context.nodes)
+    by_ports = (idle - context.manager_links) // int(shape.hosts * shape.host_ports)
+    nodes = by_ports if shape.tier_count == 1 else min(nodes, by_ports)
+    full = "The leaves' uplinks serve no more nodes" if by_ports > 0 else "The leaves are full"
+    yield f"Leaves have ports for {counted(nodes, 'more node')}" if nodes > 0 else full
     if 0 < (top := int(shape.top)) < shape.tier_count:
         stage, cages = stage_of(shape, context.links, top), context.links[shape.link[top]].cages
         counts = range(int(cages) * stage.upper_ports * stage.classes + 1)

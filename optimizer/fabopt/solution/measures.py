@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.costing.bill import Bill
+from fabopt.fabric.costing.bill import Bill, CableClass
 from fabopt.fabric.design import Design
 from fabopt.fabric.figures import Figures, graph_figures
 from fabopt.fabric.floor.halls import UNLIMITED
@@ -17,7 +17,7 @@ from fabopt.performance.fleet.fleet_score import FleetScore
 from fabopt.performance.goodput import ReliabilityReport, reliability_report
 from fabopt.performance.reliability.economics import EconomicsReport, economics_report
 from fabopt.performance.training.step import StepTime
-from fabopt.solution.blocks import Cost, DesignResult, HallResult, JobResult, Placement
+from fabopt.solution.blocks import Cables, Cost, DesignResult, HallResult, JobResult, Placement
 from fabopt.solution.fleet_measures import fleet_result
 from fabopt.solution.fleet_records import FleetResult
 from fabopt.solution.goal import (
@@ -56,6 +56,7 @@ class Measures(NamedTuple):
     reliability: ReliabilityReport | None
     economics: EconomicsReport
     figures: Figures
+    cabling: tuple[Cables, ...]
 
 
 def measure(
@@ -63,7 +64,7 @@ def measure(
 ) -> Measures:
     """`runs` has one entry for each of the instance's jobs, scenario by scenario.
 
-    The halls and cost of `saved` stand in for the bill's.
+    The halls, cost and cabling of `saved` stand in for the bill's.
     """
     context, instance = design.context, design.context.instance
     tasks = tasks_of(instance)
@@ -90,6 +91,26 @@ def measure(
         reliability=max(jobs, key=lambda job: job.gpus).reliability if jobs else None,
         economics=economics_report(cost.total_usd, power_kw, tokens_per_s, instance.economics),
         figures=graph_figures(bill.graph, bill.copper_share),
+        cabling=saved.cabling if saved else tuple(map(cables_of, bill.classes)),
+    )
+
+
+def cables_of(kind: CableClass) -> Cables:
+    hookup, (lower, upper) = kind.hookup, kind.parts_bought
+    plugged = (piece for piece in kind.pieces if piece.kind in ("jumper", "splitter"))
+    return Cables(
+        network=kind.network,
+        links=kind.links,
+        gbps=kind.link_type.mode.gbps,
+        length_m=kind.length_m,
+        a_part=hookup.lower.name,
+        a_count=lower,
+        b_part=hookup.upper.name,
+        b_count=upper,
+        fiber=hookup.fiber.name if hookup.fiber else None,
+        fiber_count=sum(map(kind.count_of, plugged)),
+        joint=hookup.joint,
+        is_trunk=kind.is_trunk,
     )
 
 

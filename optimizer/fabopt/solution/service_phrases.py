@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fabopt.fabric.description import Fabric
 from fabopt.fabric.design import Design
-from fabopt.fabric.endpoints import Endpoints, is_infiniband, sized_endpoints
+from fabopt.fabric.endpoints import MANAGER, Endpoints, is_infiniband, sized_endpoints
 from fabopt.fabric.stages import free_leaf_ports
 from fabopt.solution.opening import design_of
 from fabopt.solution.solution import Solution
@@ -32,8 +32,11 @@ def service_sentences(solution: Solution) -> Iterator[str]:
         yield f"{kinds}: {power(kw)}. {_priced(endpoints)}"
     elif networks.present():
         yield "None: the side networks have no ports for storage, head nodes or the border."
-    tiers = solution.fabric.tiers
-    if tiers and is_infiniband(solution.catalog.switches[tiers[0].switch]):
+    tiers, held = solution.fabric.tiers, solution.fabric.manager_ports
+    if tiers and held and any(kind.name == MANAGER for kind in endpoints):
+        when = " at the final size" if solution.growth else ""
+        yield f"The fabric managers have {counted(held, 'link')} to the compute leaves{when}."
+    elif tiers and is_infiniband(solution.catalog.switches[tiers[0].switch]):
         yield _manager_ports(solution.fabric, design_of(solution))
 
 
@@ -52,11 +55,12 @@ def _priced(endpoints: list[Endpoints]) -> str:
 def _manager_ports(fabric: Fabric, design: Design) -> str:
     context, leaves = design.context, design.switch_count(0)
     if free := free_leaf_ports(design.shape, context.links, leaves, context.nodes):
-        held = f", {fabric.manager_ports:,} held" if fabric.manager_ports else ""
-        return (
-            f"The compute fabric has {counted(free, 'free leaf port')}{held} for a manager, "
-            "whose cables to them are not on the bill."
+        remedy = (
+            f"{fabric.manager_ports:,} are held, but no endpoint is a manager to cable to them"
+            if fabric.manager_ports
+            else "set `fabric.manager_ports` to cable the managers to some"
         )
+        return f"The compute fabric has {counted(free, 'free leaf port')}; {remedy}."
     return (
         "The compute fabric has no leaf port free for a manager: run the subnet manager on a "
         "switch or a host, or set `fabric.manager_ports`."

@@ -176,15 +176,29 @@ def _one_plug_to_a_socket(
         yield from at_links(bill.graph, faulty, fault)
         for kind, used in zip(classes, np.bincount(kinds[first]).tolist(), strict=False):
             lit[kind.network] += used
-    plugs: Counter[str] = Counter()
+    yield from _plugs_fill_sockets(bill, lit)
+
+
+def _plugs_fill_sockets(bill: Bill, lit: Counter[str]) -> Problems:
+    """Each lit socket has a plug, and each plug a socket, but for the spare legs of splitters."""
+    plugs, seated, sockets = Counter[str](), Counter[str](), Counter[str]()
     for item, quantity in bill.lines:
         if item.category == "cables":
             plugs[item.network] += quantity * (item.plugs - item.sockets)
-    for network, sockets in lit.items():
-        if plugs[network] < sockets:
+            needed = 1 if item.kind == "splitter" else item.plugs - item.sockets
+            seated[item.network] += quantity * needed
+        elif item.category == "optics":
+            sockets[item.network] += quantity * item.sockets
+    for network, used in lit.items():
+        if plugs[network] < used or seated[network] > sockets[network]:
             yield (
-                f"the {network} network: its links use {sockets:,} sockets of transceivers, and "
+                f"the {network} network: its links use {used:,} sockets of transceivers, and "
                 f"the bill has {plugs[network]:,} plugs for them"
+            )
+        if sockets[network] < used:
+            yield (
+                f"the {network} network: its links use {used:,} sockets of transceivers, and "
+                f"those on the bill have {sockets[network]:,}"
             )
 
 

@@ -23,7 +23,7 @@ from fabopt.solution.solution import Solution
 from fabopt.verification.counts import island_tier, tier_ratios
 from fabopt.verification.faults import Problems, differences, shown
 
-_AS_GIVEN = ("nodes_per_rack", "media", "branded_optics", "manager_ports", "sharp")
+_AS_GIVEN = ("nodes_per_rack", "media", "branded_optics", "manager_ports", "peer_links", "sharp")
 _ALWAYS_MADE = ("rails", "planes", "nic_ports", "leaf_position")
 _MADE_BY_SOME = ("rails_meet_tier", "pod_gpus", "uplink_gbps")
 _MARGIN = 1e-6

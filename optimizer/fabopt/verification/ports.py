@@ -56,6 +56,7 @@ def check_ports(bill: Bill, fabric: Fabric, is_format_1: bool = False) -> Proble
         yield from check_manager_ports(graph, fabric.manager_ports)
     cages = _slots(count, links.a, links.a_cage, links.b, links.b_cage)
     yield from _one_medium_to_a_cage(bill, cages)
+    yield from _shared_modules(bill, cages)
     yield from _whole_cables(bill, cages)
     yield from _ends_are_the_devices(graph)
     faults = check_cabling(bill, cages.of_lower_end, cages.of_upper_end)
@@ -112,10 +113,32 @@ def _one_medium_to_a_cage(bill: Bill, cages: _Slots) -> Problems:
                 mode.lane_gbps,
             )
             by_class[side, index] = plugs.setdefault(plug, len(plugs))
-    mixed, plug_of_cage = cages.disagreeing(*(side[bill.class_of_link] for side in by_class))
+    owns = ~bill.graph.shares_module
+    cages = _Slots(cages.of_lower_end[owns], cages.of_upper_end[owns], cages.owners)
+    mixed = np.zeros_like(owns)
+    mixed[owns], plug_of_cage = cages.disagreeing(*by_class[:, bill.class_of_link[owns]])
     yield from at_links(bill.graph, mixed, "it shares a cage with another medium or mode")
     overfull = cages.uses() > np.array([plug[0] for plug in plugs] or [0])[plug_of_cage]
     yield from at_devices(bill.graph, overfull, "a cage has more links than ports", cages.owners)
+
+
+def _shared_modules(bill: Bill, cages: _Slots) -> Problems:
+    """A manager's link that buys no upper transceiver finds a free socket in a host's."""
+    shares = bill.graph.shares_module
+    faulty, legs = np.zeros_like(shares), bill.graph.legs()[1] if shares.any() else shares
+    for link in np.flatnonzero(shares).tolist():
+        own = bill.classes[bill.class_of_link[link]]
+        others = np.flatnonzero((cages.of_upper_end == cages.of_upper_end[link]) & ~shares)
+        kinds = [bill.classes[index] for index in bill.class_of_link[others].tolist()]
+        sockets = own.hookup.upper.sockets or own.hookup.seats[1].sockets
+        taken = {
+            int(leg) * sockets // kind.link_type.mode.ports_per_cage
+            for leg, kind in zip(legs[others], kinds, strict=True)
+        }
+        socket = int(legs[link]) * sockets // own.link_type.mode.ports_per_cage
+        is_there = {kind.hookup.upper.name for kind in kinds} == {own.hookup.upper.name}
+        faulty[link] = not is_there or socket in taken or socket >= sockets
+    yield from at_links(bill.graph, faulty, "its cage holds no such transceiver with a socket free")
 
 
 def _whole_cables(bill: Bill, cages: _Slots) -> Problems:
@@ -162,8 +185,8 @@ def _mode_and_parts(
     mode, ends = link.mode, link.cabling.ends
     where = links_named(kind)
     lower_modes = link.lower.uplink_modes or link.lower.modes if link.lower else nic.modes
-    # The catalog does not describe a host's ports on the side networks.
-    is_described = link.lower or kind.network == "compute"
+    # The catalog does not describe a host's ports on the side networks, or a manager's.
+    is_described = link.lower or kind.carries_training
     upper_modes = uplink_modes(link.upper) if link.is_sideways else link.upper.modes
     if not _has(upper_modes, mode, ends.upper_ports) or (
         is_described and not _has(lower_modes, ends.lower.mode, ends.lower_ports)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fabopt.fabric.description import Fabric
+from fabopt.fabric.endpoints import MANAGER
 from fabopt.fabric.graph import ENDPOINT, MANAGEMENT, NETWORKS, FabricGraph
 from fabopt.instance.networks import SideNetwork
 from fabopt.structs import Flags
@@ -36,6 +38,21 @@ def check_services(
         for name in networks:
             fault = f"is cut off from the rest of the {name} network"
             yield from at_devices(graph, _cut_off(graph, NETWORKS.index(name)), fault)
+
+
+def check_leaf_links(graph: FabricGraph, fabric: Fabric) -> Problems:
+    """The managers have their links to the compute leaves, and each leaf its links to the next."""
+    devices, links = graph.devices, graph.links
+    is_leaf = (devices.network == 0) & (devices.tier == 1)
+    to_leaves = links.select(is_leaf[links.b] & (devices.tier[links.a] != 0))
+    kinds = [index for index, kind in enumerate(graph.endpoints) if kind.name == MANAGER]
+    is_manager = (devices.tier == ENDPOINT) & np.isin(devices.group, kinds)
+    due = fabric.manager_ports if kinds and fabric.tiers else 0
+    if (count := int(is_manager[to_leaves.a].sum())) != due and not graph.is_phase:
+        yield f"fabric.manager_ports: the managers have {count:,} of {due:,} links to the leaves"
+    onward = np.bincount(to_leaves.a[to_leaves.b == to_leaves.a + 1], minlength=len(is_leaf))
+    lacks = is_leaf & np.append(is_leaf[1:], False) & (onward != fabric.peer_links)
+    yield from at_devices(graph, lacks, f"does not have {fabric.peer_links} links to the next leaf")
 
 
 def _cut_off(graph: FabricGraph, network: int) -> Flags:

@@ -20,8 +20,8 @@ def check_reach(bill: Bill) -> Problems:
     short = lengths_m < routed_lengths_m(graph) - _MARGIN
     yield from at_links(graph, short, "its cable is shorter than the route between the racks")
     leaves_hall = graph.devices.hall[links.a] != graph.devices.hall[links.b]
-    has_fiber = np.array([kind.hookup.fiber is not None for kind in bill.classes], np.bool_)
-    is_trunk = (links.variant == TRUNK) & has_fiber[bill.class_of_link]
+    trunked = np.array([bool(k.hookup.fiber and k.hookup.is_trunk) for k in bill.classes], np.bool_)
+    is_trunk = (links.variant == TRUNK) & trunked[bill.class_of_link]
     yield from at_links(graph, leaves_hall & ~is_trunk, "it joins two halls without a trunk")
 
 

@@ -34,7 +34,8 @@ from fabopt.verification import (
 from fabopt.verification.claims import check_claims, check_fleet_slowdown
 from fabopt.verification.faults import Problems, differences
 from fabopt.verification.placed_jobs import placement_problems
-from fabopt.verification.services import check_services
+from fabopt.verification.services import check_leaf_links, check_services
+from fabopt.verification.stated_cabling import check_stated_cabling
 
 MAX_UPLINKS = 32 * MAX_GPUS
 """No design comes near it, and a damaged count must not fill the memory."""
@@ -136,6 +137,7 @@ def check_wiring(
     yield from site.check_racks(bill, fabric.nodes_per_rack, is_format_1)
     built = networks.for_node(bill.graph.servers.node)
     yield from check_services(bill.graph, built, networks.link_switches)
+    yield from check_leaf_links(bill.graph, fabric)
     trees = bill.graph.trees()
     if problems := list(connectivity.check_tiers(trees, fabric)):
         yield from problems
@@ -177,6 +179,7 @@ def _problems(solution: Solution, known: Known | None) -> Problems:
         yield from choices.check_decisions(solution, compute, fabric)
     bill = known.bill if known else Bill(graph_of(design))
     yield from check_wiring(bill, fabric, design.context.instance.networks, is_format_1(solution))
+    yield from check_stated_cabling(solution, bill)
     findings = list(placements.check_placements(solution, design))
     yield from findings
     if not _sorted_out(findings).ok:

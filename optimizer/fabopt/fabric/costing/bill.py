@@ -45,8 +45,21 @@ class CableClass(NamedTuple):
     upper_cages: int
 
     @property
+    def carries_training(self) -> bool:
+        return self.network == "compute" and self.link_type.use is None
+
+    @property
     def pieces(self) -> list[Piece]:
         return self.hookup.pieces(self.link_type.cabling.ends, self.length_m)
+
+    def count_of(self, piece: Piece) -> int:
+        return int(np.dot(piece.needed, (self.links, self.lower_cages, self.upper_cages)))
+
+    @property
+    def parts_bought(self) -> tuple[int, int]:
+        """How many of the lower and the upper of `end_items`."""
+        lower, upper = self.hookup.cage_parts(self.link_type.cabling.ends)
+        return self.lower_cages if lower else 0, self.upper_cages if upper else 0
 
     @property
     def end_items(self) -> tuple[Item, Item]:
@@ -92,6 +105,9 @@ class Bill:
         example = np.zeros(len(counts), np.int64)
         example[self.class_of_link] = np.arange(len(links.a))
         lower, upper = (np.bincount(end.classes, minlength=len(counts)) for end in self._cages)
+        shares = self.graph.shares_module
+        # Such links have a socket on each of their leaves.
+        upper[self.class_of_link[shares]] = len(np.unique(links.b[shares]))
         classes = []
         for index, link in enumerate(example.tolist()):
             kind = types[links.link_type[link]]
@@ -117,7 +133,7 @@ class Bill:
     @property
     def copper_share(self) -> float:
         """Of the compute network's links."""
-        kinds = [kind for kind in self.classes if kind.network == "compute"]
+        kinds = [kind for kind in self.classes if kind.carries_training]
         copper = sum(kind.links for kind in kinds if kind.hookup.kind in COPPER_KINDS)
         return copper / sum(kind.links for kind in kinds) if kinds else 1
 
@@ -177,8 +193,9 @@ class Bill:
         first = np.cumsum(counts) - counts
         owners = np.repeat(np.arange(len(counts)), counts)
         lower, upper = np.full((2, len(owners)), -1, np.int32)
-        for classes, (device, cage) in zip((lower, upper), ends, strict=True):
-            classes[first[device] + cage] = self.class_of_link
+        owns = ~self.graph.shares_module
+        lower[first[links.a] + links.a_cage] = self.class_of_link
+        upper[(first[links.b] + links.b_cage)[owns]] = self.class_of_link[owns]
         if self.graph.hierarchy.topology.is_meshed:
             # Both ends of a global link are uplinks, and one cage may hold ends of either side.
             tiers = self.graph.devices.tier
@@ -219,13 +236,10 @@ class Bill:
     def _cabling(self) -> Iterator[tuple[Item, int]]:
         terms = self.graph.terms
         for kind in self.classes:
-            network, cages = kind.network, (kind.lower_cages, kind.upper_cages)
-            bought = kind.hookup.cage_parts(kind.link_type.cabling.ends)
-            for part, item, count in zip(bought, kind.end_items, cages, strict=True):
-                yield item, count if part else 0
+            network = kind.network
+            yield from zip(kind.end_items, kind.parts_bought, strict=True)
             for piece in kind.pieces:
-                count = int(np.dot(piece.needed, (kind.links, *cages)))
-                yield piece_item(network, piece, terms), count
+                yield piece_item(network, piece, terms), kind.count_of(piece)
             yield _extra(network, "cabling labor", "labor", terms.labor_usd_per_link), kind.links
 
 

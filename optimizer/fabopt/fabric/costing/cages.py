@@ -33,6 +33,8 @@ class Ends:
     upper: Cage
     branded: bool
     from_host: bool
+    shares_module: bool = False
+    """Whether the links take one socket of an upper transceiver that is bought for another."""
 
     @property
     def gbps(self) -> int:

@@ -30,7 +30,7 @@ def spare_lines(hardware: Sequence[BillLine], share: float) -> list[BillLine]:
 
 def reserve_line(network: str, share: float, usd: float) -> BillLine:
     name = f"cold spares, rest of {share:.1%} of hardware"
-    words = "Set aside for spares, and too little for a further unit"
+    words = "Set aside for spares, and too little for the next unit that is due"
     return BillLine(Item(network, name, "other", usd, kind="reserve", description=words), 1)
 
 

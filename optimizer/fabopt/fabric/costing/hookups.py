@@ -88,12 +88,12 @@ class Hookup:
         if not self.fiber:
             per_port_w = upper_w / max(ends.lower_ports, ends.upper_ports)
             lower_w, upper_w = per_port_w * ends.lower_ports, per_port_w * ends.upper_ports
-        return 0.0 if ends.from_host else lower_w, upper_w
+        return 0.0 if ends.from_host else lower_w, 0.0 if ends.shares_module else upper_w
 
     def cage_parts(self, ends: Ends) -> tuple[Medium | None, Medium | None]:
         """What is bought for a lower and an upper cage. A cable is counted at its wide end."""
         if self.fiber:
-            return self.lower, self.upper
+            return self.lower, None if ends.shares_module else self.upper
         return (self.lower, None) if ends.lower_ports > ends.upper_ports else (None, self.upper)
 
     def run_m(self, stock_m: float) -> float:
@@ -147,9 +147,10 @@ class Hookup:
     def _for_each_socket(self, ends: Ends) -> tuple[Count, Count]:
         """At the lower and the upper end. Both sockets of a twin are split, if either is."""
         (lower, upper), by_link = self.seats, Count(per_link=self.jumpers)
+        sockets = 1 if ends.shares_module else -(-ends.upper_ports // upper.ways)
         return (
             Count(per_lower=-(-ends.lower_ports // lower.ways)) if lower.ways > 1 else by_link,
-            Count(per_upper=-(-ends.upper_ports // upper.ways)) if upper.ways > 1 else by_link,
+            Count(per_upper=sockets) if upper.ways > 1 else by_link,
         )
 
 

@@ -2,9 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from fabopt.catalog.parts import Entry, Fiber, Medium, Stocked, Switch
+from fabopt.catalog.parts import Entry, Fiber, Medium, PortMode, Stocked, Switch
+from fabopt.catalog.plugs import Form
 from fabopt.fabric.costing import prices
-from fabopt.fabric.costing.cages import Ends
+from fabopt.fabric.costing.cages import Ends, cages_of
 from fabopt.fabric.costing.hookups import Hookup, Piece, PieceKind, Seat
 from fabopt.instance.instance import Procurement
 
@@ -81,9 +82,18 @@ def part_number(entry: Entry, length_m: float | None = None) -> str:
 
 
 def switch_item(network: str, switch: Switch, terms: Procurement) -> Item:
-    words = f"Switch with {switch.cages + switch.uplink_cages} cages, {switch.rack_units}U"
+    protocol = "InfiniBand" if switch.modes[0].protocol == "infiniband" else "Ethernet"
+    cages = [_cage_words(switch.cages, switch.modes, switch.cage)]
+    if switch.uplink_cages:
+        cages.append(_cage_words(switch.uplink_cages, switch.uplink_modes, None))
+    words = f"{protocol} switch, {' and '.join(cages)}, {switch.rack_units}U"
     usd = prices.switch_usd(switch, terms)
     return Item(network, switch.name, "switches", usd, switch, "switch", words, part_number(switch))
+
+
+def _cage_words(count: int, modes: tuple[PortMode, ...], form: Form | None) -> str:
+    widest = max(cages_of(modes, form, in_switch=True), key=lambda cage: cage.gbps)
+    return f"{count} x {widest.gbps}G {widest.form}"
 
 
 def module_item(network: str, seat: Seat, ends: Ends, terms: Procurement) -> Item:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,18 @@ from fabopt.fabric.costing.cages import Cage, Ends, cages_of
 from fabopt.fabric.costing.media import Cabling, Market, cabling_of
 from fabopt.fabric.records import Link
 from fabopt.structs import Table, dtype_of, new_table
+
+LeafPurpose = Literal["manager", "peer"]
+
+
+class LeafUse(NamedTuple):
+    """What a link on the compute leaves is for, if it is no part of the fabric's tree."""
+
+    purpose: LeafPurpose
+    links: int
+    """Of all the managers, or from each leaf to the next."""
+    host_link: "LinkType"
+    """The type of those leaves' links down."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +42,7 @@ class LinkType:
     market: Market
     is_sideways: bool = False
     """Whether the upper switch too takes the link as an uplink."""
+    use: LeafUse | None = None
 
 
 def uplink_modes(switch: Switch) -> tuple[PortMode, ...]:
@@ -116,6 +130,8 @@ def _rows_of(types: tuple[LinkType, ...]) -> Table[Link]:
     rows = new_table(Link, len(types) + 1)
     rows[-1] = np.ones(1, dtype_of(Link))[0]
     rows[-1].infiniband = False
+    rows["manager_link"] = rows["sharing_link"] = rows["peer_link"] = -1
+    rows[-1].manager_links = rows[-1].peer_links = rows[-1].extra_plan_w = 0
     switches: dict[str, int] = {}
     kinds: dict[tuple[object, ...], int] = {}
     for row, link in zip(rows, types, strict=False):
@@ -136,4 +152,18 @@ def _rows_of(types: tuple[LinkType, ...]) -> Table[Link]:
         row.lower_ports, row.upper_ports = ends.lower_ports, ends.upper_ports
         row.media = link.cabling.table
         row.lower_plan_w, row.upper_plan_w = link.cabling.plan_w
+    for index, link in enumerate(types):
+        if link.use:
+            _note_use(rows[types.index(link.use.host_link)], index, link, link.use)
     return rows
+
+
+def _note_use(host: Link, index: int, link: LinkType, use: LeafUse) -> None:
+    ends, (lower_w, upper_w) = link.cabling.ends, link.cabling.plan_w
+    host.extra_plan_w += -(-use.links // ends.upper_ports) * (lower_w + upper_w)
+    if use.purpose == "peer":
+        host.peer_links, host.peer_link = use.links, index
+    elif ends.shares_module:
+        host.sharing_link = index
+    else:
+        host.manager_links, host.manager_link = use.links, index

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from zlib import crc32
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from fabopt.fabric.records import (
     LOWER_W,
     STOCK_M,
     TRUNK,
+    UPPER_MODULE,
     UPPER_USD,
     UPPER_W,
 )
@@ -161,6 +163,10 @@ def _rows(market: Market, ends: Ends, hookup: Hookup, longest_run_m: float) -> F
         + rows[:, UPPER_USD] / ends.upper_ports
     )
     rows[:, FLOOR_W] = lower_w / ends.lower_ports + upper_w / ends.upper_ports
+    if hookup.fiber and (ends.shares_module or hookup.seats[1].sockets == ends.upper_ports):
+        rows[:, UPPER_MODULE] = 1 + crc32(hookup.upper.name.encode(errors="replace"))
+    if ends.shares_module:  # So that the choice falls on the module that a host's link would take.
+        rows[:, FLOOR_USD] += prices.medium_usd(hookup.upper, ends.branded, terms)
     return rows
 
 

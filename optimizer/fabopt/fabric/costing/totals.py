@@ -8,9 +8,11 @@ from fabopt.fabric.floor.distances import apart_m, stock_for
 from fabopt.fabric.floor.geometry import (
     IN_CORE_HALL,
     Footprint,
+    across_stock,
     child_stock,
     home_run_stock,
     leaf_racks,
+    peer_stock,
     service_span_m,
     side_stocks,
 )
@@ -27,6 +29,7 @@ from fabopt.fabric.records import (
     OPTICS,
     TO_CORE,
     TRUNK,
+    UPPER_MODULE,
     UPPER_USD,
     UPPER_W,
     HallRoom,
@@ -35,7 +38,15 @@ from fabopt.fabric.records import (
     SideStage,
     SiteFacts,
 )
-from fabopt.fabric.stages import Stage, ceil_div, group_nodes, group_switches, stage_of, upper_cages
+from fabopt.fabric.stages import (
+    Stage,
+    ceil_div,
+    free_leaf_ports,
+    group_nodes,
+    group_switches,
+    stage_of,
+    upper_cages,
+)
 from fabopt.jit import borrowing, kernel
 from fabopt.structs import Floats, Ints, Table
 
@@ -226,7 +237,78 @@ def hall_table(
     span_m = service_span_m(shape, plan, hall, site, extra_islands(shape, sizes))
     switches = _compute_switches(shape, sizes, trunk)
     add_side_networks(table, links, hall, site, side, switches, span_m, trunk, fewest_nodes)
+    if shape.tier_count and links[shape.link[0]].peer_links:
+        _add_peer_links(table, shape, links, plan, hall)
+    if shape.tier_count and links[shape.link[0]].manager_links and trunk == IN_CORE_HALL:
+        _add_manager_links(table, shape, links, plan, hall, site, sizes)
     return table
+
+
+@borrowing
+def _add_peer_links(
+    table: Floats, shape: Shape, links: Table[Link], plan: Footprint, hall: HallRoom
+) -> None:
+    """Between the leaves of a fabric of one tier. Where they have no room, the cost is infinite."""
+    host, hosts = links[shape.link[0]], stage_of(shape, links, 0)
+    gaps, cages = group_switches(shape, 0) - 1, ceil_div(host.peer_links, host.upper_ports)
+    stock = peer_stock(hall, host.rack_units, gaps < plan.per_rack[0])
+    cabling = cabling_totals(
+        links[host.peer_link], ANY_MEDIUM, stock, gaps * host.peer_links, gaps * cages, gaps * cages
+    )
+    for nodes in range(1, len(table)):
+        _add_side_cabling(table, nodes, cabling)
+        taken = ceil_div(nodes * hosts.bundle, host.upper_ports) + min(gaps, 2) * cages
+        if gaps == 0 or taken > host.cages or host.uplink_cages:
+            table[nodes, USD] = np.inf
+
+
+@borrowing
+def _add_manager_links(
+    table: Floats,
+    shape: Shape,
+    links: Table[Link],
+    plan: Footprint,
+    hall: HallRoom,
+    site: SiteFacts,
+    sizes: Ints,
+) -> None:
+    """To free cages of the core hall's leaves, or else to free sockets on its last block's.
+
+    Where there are neither, the cost is infinite.
+    """
+    host, hosts = links[shape.link[0]], stage_of(shape, links, 0)
+    own, sharing, count = links[host.manager_link], links[host.sharing_link], host.manager_links
+    cages = ceil_div(count, own.upper_ports)
+    sockets = ceil_div(count * host.upper_ports, sharing.upper_ports)
+    leaves, block_nodes = group_switches(shape, 0), int(shape.children[0])
+    block_cages = free_leaf_ports(shape, links, leaves, 0) // host.upper_ports
+    table[0, USD] = np.inf
+    nodes = free_before = 0
+    for island in range(len(sizes)):
+        for held in range(sizes[island]):
+            block, node = divmod(held, block_nodes)
+            nodes += 1
+            free = free_before + block_cages - upper_cages(hosts, node + 1)
+            if node + 1 == block_nodes or held + 1 == sizes[island]:
+                free_before = free
+            stock = across_stock(hall, int(table[nodes, RACKS]))
+            if free >= cages:
+                cabling = cabling_totals(own, ANY_MEDIUM, stock, count, count, cages)
+                _add_side_cabling(table, nodes, cabling)
+                continue
+            variant, host_stock = child_medium(
+                shape, plan, hall, site, hosts, 0, node, IN_CORE_HALL
+            )
+            if shape.position == NETWORK_RACKS:
+                place = island if shape.top == 1 else block % shape.children[1]
+                host_stock = home_run_stock(shape, plan, hall, site, place, IN_CORE_HALL)
+            module = host.media[variant, host_stock, UPPER_MODULE]
+            has_sockets = (node + 1) * hosts.bundle % host.upper_ports > 0 and sockets <= leaves
+            if has_sockets and 0 < module == sharing.media[OPTICS, stock, UPPER_MODULE]:
+                cabling = cabling_totals(sharing, OPTICS, stock, count, count, sockets)
+                _add_side_cabling(table, nodes, cabling)
+            else:
+                table[nodes, USD] = np.inf
 
 
 @kernel

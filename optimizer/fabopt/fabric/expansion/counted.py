@@ -37,7 +37,7 @@ class CountedDesign(WiredDesign):
         whole = rows[self.core]
         whole[USD] = sum(line.total_usd for line in bill.lines if line.item.network != "none")
         for kind in bill.classes:
-            if kind.network == "compute" and kind.hookup.kind in COPPER_KINDS:
+            if kind.carries_training and kind.hookup.kind in COPPER_KINDS:
                 whole[COPPER_LINKS] += kind.links
                 if kind.link_type.lower is None:
                     whole[COPPER_HOST_LINKS] += kind.links

@@ -13,6 +13,7 @@ from fabopt.fabric.expansion.recabling import recabled
 from fabopt.fabric.floor.rack_plan import floor_of
 from fabopt.fabric.graph import ENDPOINT, Devices, FabricGraph
 from fabopt.fabric.groups import places
+from fabopt.fabric.leaf_wiring import with_leaf_links
 from fabopt.fabric.service_wiring import with_services
 from fabopt.fabric.wiring import graph_of, wire
 from fabopt.structs import Ints
@@ -43,7 +44,7 @@ class Grown(CountedDesign):
         devices = _endpoints_in_place(old.devices, fresh.devices, was)
         devices = devices._replace(rack=_racks(old.devices, devices, was))
         placed = replace(fresh, devices=devices, switches=_switch_names(old, fresh, was))
-        return replace(placed, links=recabled(old, placed, was))
+        return with_leaf_links(replace(placed, links=recabled(old, placed, was)))
 
     def _fresh_graph(self, design: Design) -> FabricGraph:
         """The side networks take the installed nodes first, in the order of their leaves."""

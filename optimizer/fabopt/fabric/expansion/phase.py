@@ -41,6 +41,8 @@ class Phase(CountedDesign):
         served = links.b[installed[links.a] & devices.is_ring_leaf[links.b]]
         installed |= devices.is_ring_leaf & np.isin(devices.hall, devices.hall[served])
         kept = installed[links.a] & installed[links.b]
+        if self.context.nodes < self.final.context.nodes:
+            kept &= ~whole.shares_module  # That module comes with the last nodes.
         number = (np.cumsum(installed) - 1).astype(np.int32)
         part = links.select(kept)
         names = np.array(whole.switch_names())[installed[devices.tier > 0]].tolist()

@@ -11,7 +11,7 @@ from fabopt.fabric.costing.bill import Bill
 from fabopt.fabric.graph import NETWORKS, FabricGraph
 from fabopt.fabric.groups import places
 from fabopt.fabric.names import tier_role
-from fabopt.structs import Floats, Ints
+from fabopt.structs import Flags, Floats, Ints
 
 
 class Slot(NamedTuple):
@@ -89,7 +89,10 @@ class Mounting(NamedTuple):
 
 
 def mounting_of(graph: FabricGraph) -> Mounting:
-    """Switches hang from the top, compute leaves lowest; the rest stacks up from the floor."""
+    """Switches hang from the top, compute leaves lowest; the rest stacks up from the floor.
+
+    Spines stand amid the leaves that share their rack, which keeps the copper between them short.
+    """
     devices, node = graph.devices, graph.servers.node
     is_switch = devices.tier > 0
     stride = int(devices.rack.max()) + 1
@@ -99,7 +102,9 @@ def mounting_of(graph: FabricGraph) -> Mounting:
     units, is_host = graph.device_units(node.rack_units), devices.tier == 0
     # A node takes its space once, through its first host.
     boxes = np.flatnonzero(~is_host | (np.arange(len(units)) % node.hosts == 0))
-    boxes = boxes[np.lexsort((is_switch[boxes], rack_of[boxes]))]
+    boxes = boxes[
+        np.lexsort((_above_spines(graph, rack_of)[boxes], is_switch[boxes], rack_of[boxes]))
+    ]
     below = np.cumsum(units[boxes]) - units[boxes]
     below -= below[np.arange(len(boxes)) - places(rack_of[boxes])]
     free = heights - np.bincount(rack_of[boxes], units[boxes]).astype(np.int64)
@@ -107,6 +112,18 @@ def mounting_of(graph: FabricGraph) -> Mounting:
     device_u[boxes] = 1 + below + np.where(is_switch[boxes], free[rack_of[boxes]], 0)
     device_u[is_host] = np.repeat(device_u[is_host][:: node.hosts], node.hosts)
     return Mounting(device_u, units, rack_of, boxes, halls, racks)
+
+
+def _above_spines(graph: FabricGraph, rack_of: Ints) -> Flags:
+    """By device: the second half of the leaves in each rack that has spines."""
+    tiers = np.where(graph.devices.network == 0, graph.devices.tier, 0)
+    is_above = np.zeros(len(tiers), np.bool_)
+    if graph.spines_amid_leaves:
+        leaves = np.flatnonzero((tiers == 1) & np.isin(rack_of, rack_of[tiers == 2]))
+        leaves = leaves[np.argsort(rack_of[leaves], kind="stable")]
+        racks = rack_of[leaves]
+        is_above[leaves] = 2 * places(racks) >= np.bincount(racks)[racks]
+    return is_above
 
 
 def elevations_of(bill: Bill) -> Elevations:

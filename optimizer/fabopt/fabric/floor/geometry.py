@@ -48,7 +48,7 @@ class Footprint(Struct):
     shared_rack: bool
     """In network racks: whether a group's leaves fit in the one rack of its spines."""
     shared_units: int
-    """What they then take of it together."""
+    """Those from its furthest leaf to its furthest spine, both included."""
 
 
 FOOTPRINT = dtype_of(Footprint)
@@ -66,6 +66,7 @@ def planned_w(shape: Shape, links: Table[Link], tier: int) -> float:
     uplink = links[shape.link[tier + 1]]
     return float(
         link.switch_w
+        + link.extra_plan_w
         + ceil_div(down_ports(shape, links, tier), link.upper_ports) * link.upper_plan_w
         + ceil_div(int(shape.up[tier]), uplink.lower_ports) * uplink.lower_plan_w
     )
@@ -96,9 +97,10 @@ def footprints(
         _fit_block(shape, plan, hall, site, leaves * units[0], leaves * watts[0])
         leaves = leaves * shape.children[1]
         spines = group_switches(shape, 1)
-        plan.shared_units = int(leaves * units[0] + spines * units[1])
+        to_one_side = ceil_div(leaves, 2) if site.spines_amid_leaves else leaves
+        plan.shared_units = int(to_one_side * units[0] + spines * units[1])
         plan.shared_rack = (
-            plan.shared_units <= hall.rack_units
+            leaves * units[0] + spines * units[1] <= hall.rack_units
             and leaves * watts[0] + spines * watts[1] <= hall.rack_w
         )
         for tier in range(1, shape.top):
@@ -213,6 +215,18 @@ def home_run_stock(
     if shape.top == 1:
         return stock_for(among_m(hall, first, first + zone + reach - 1))
     return stock_for(apart_m(hall, zone + reach - 1))
+
+
+@borrowing
+def peer_stock(hall: HallRoom, leaf_units: int, in_one_rack: bool) -> int:
+    """The stock length from a leaf to the next."""
+    return stock_for(in_rack_m(2 * leaf_units) if in_one_rack else apart_m(hall, 1))
+
+
+@borrowing
+def across_stock(hall: HallRoom, racks: int) -> int:
+    """The stock length that joins any two of a hall's first racks."""
+    return stock_for(among_m(hall, 0, racks - 1))
 
 
 @borrowing

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fabopt.errors import InputError
 from fabopt.fabric.design import Design
 from fabopt.fabric.floor.geometry import leaf_racks
 from fabopt.fabric.groups import Units, places, tree_of
@@ -33,6 +34,9 @@ class Floor:
 
 def floor_of(design: Design) -> Floor:
     """Lays out the compute fabric, then makes room in it for the side networks."""
+    for hall, nodes in enumerate(design.hall_nodes):
+        if nodes and not design.context.halls[hall].nodes_per_rack:
+            raise InputError(f"hall {design.context.hall_names[hall]}: its racks hold no node")
     node_racks, switch_racks, ends = _lay_out_compute(design)
     tree, context = design.tree, design.context
     node_halls, group_nodes = tree[0].hall, int(context.site.service_nodes)

@@ -79,7 +79,7 @@ def flow_network(
     `tier`, by switch, may add switches, and the rows of `spare` add pairs that have no link yet.
     """
     hosts = graph.hierarchy.hosts
-    links = graph.links.select(graph.links.network == 0)
+    links = graph.training_links
     inner = links.select(links.a >= hosts)
     ports = links.select((links.a < hosts) & (links.a_port > 0) & (links.a_port <= host_ports))
     a, b = inner.a - hosts, inner.b - hosts

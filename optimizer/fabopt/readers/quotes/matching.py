@@ -24,6 +24,8 @@ _LENGTH_COLUMNS = ("length", "length_m", "cable_length", "cable_length_m")
 _PRICED: tuple[Section, ...] = ("nodes", "nics", "switches", "media", "fibers")
 # NVIDIA's codes: N010 is 10 m, N01A is 1.5 m, and H010V is 10 m of HDR.
 _CODED_LENGTH = re.compile(r"(?P<part>\w+)-[NH](?:(?P<m>\d{3})|(?P<half>\d\d)A)[EV]?", re.I)
+_ORDER_NUMBER = re.compile(r"980-\w{5}-\w\wN(\d{3})", re.I)
+"""NVIDIA's other number for a cable of one length."""
 _METRES = r"(?<![\w.,-])(\d{1,5}(?:[.,]\d{1,2})?)[ -]?(?:m|met(?:er|re)s?)\b"
 _NAMED_LENGTH = re.compile(rf"(?P<part>.+?),? {_METRES}", re.I)
 _SERVICE = re.compile(
@@ -54,9 +56,15 @@ def labels_of(row: Row) -> list[str]:
     return [text for text in dict.fromkeys(texts) if text and not re.fullmatch(r"[\d.]{1,4}", text)]
 
 
+def words_of(row: Row) -> list[str]:
+    """Its cells that start with a letter. A line for tax has its word under some other column."""
+    return [text for text in map(row.text, row.cells) if text[:1].isalpha()]
+
+
 def is_service(row: Row) -> bool:
     """Support for a switch often carries the switch's own number."""
-    return any(_SERVICE.search(_INCLUDED.split(label)[0]) for label in labels_of(row))
+    labels = labels_of(row) or words_of(row)
+    return any(_SERVICE.search(_INCLUDED.split(label)[0]) for label in labels)
 
 
 class Matcher:
@@ -131,6 +139,8 @@ def _length_m(row: Row, in_part_numbers: set[float]) -> float:
     """From the part's number and its own column, or else from the description; 0 if none."""
     lengths = set(in_part_numbers)
     lengths |= {_split(label)[1] for label in labels_of(row) if _CODED_LENGTH.fullmatch(label)}
+    numbers = filter(None, map(_ORDER_NUMBER.fullmatch, labels_of(row)))
+    lengths |= {float(number[1]) for number in numbers}
     for column in filter(row.text, _LENGTH_COLUMNS):
         text = re.sub(r"\s*(m|met(er|re)s?)$", "", row.text(column), flags=re.I)
         try:

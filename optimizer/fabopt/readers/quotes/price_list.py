@@ -8,6 +8,7 @@ from fabopt.catalog.catalog import builtin_catalog
 from fabopt.catalog.lookup import name_key
 from fabopt.errors import InputError
 from fabopt.files import StrPath
+from fabopt.inputs import content_digest
 from fabopt.instance.overlay import CatalogOverlay, Quote, QuoteLine
 from fabopt.instance.validation import MAX_PROBLEMS, refusal
 from fabopt.readers.quotes.foreign_currency import refuse_other_currency
@@ -19,6 +20,7 @@ from fabopt.readers.quotes.matching import (
     Price,
     is_service,
     labels_of,
+    words_of,
 )
 from fabopt.readers.quotes.price_columns import (
     DISCOUNT_COLUMNS,
@@ -73,6 +75,7 @@ def read_price_list(path: StrPath, own_parts: CatalogOverlay | None = None) -> C
             patch[price.field] = usd
     quote = Quote(
         file=Path(path).name,
+        digest=content_digest(Path(path)) if Path(path).is_file() else "",
         matched=tuple(_line(row, str(price)) for row, price in matched),
         services=tuple(services),
         unmatched=tuple(unmatched),
@@ -81,7 +84,8 @@ def read_price_list(path: StrPath, own_parts: CatalogOverlay | None = None) -> C
 
 
 def _line(row: Row, part: str) -> QuoteLine:
-    return QuoteLine(line=row.line, label=shortened(" / ".join(labels_of(row)), 200), part=part)
+    label = " / ".join(labels_of(row) or words_of(row))
+    return QuoteLine(line=row.line, label=shortened(label, 200), part=part)
 
 
 def _dollar_table(path: StrPath) -> tuple[Table, str]:
