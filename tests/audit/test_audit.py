@@ -247,7 +247,8 @@ def test_the_pins_of_an_imported_clos_build_it_again(seed, tmp_path):
     rows, design = cases.exported(solution, tmp_path), design_of(solution)
     fabric = fabopt.read_fabric(write_rows(tmp_path / "a.csv", cases.damaged(rows, seed)[0]))
     pins = fabopt.clos_pins(fabric, design.context.node.hosts)
-    pins = pins.model_copy(update={"switch": solution.instance.fabric.switch})
+    asked = solution.instance.fabric
+    pins = pins.model_copy(update={"switch": asked.switch, "manager_ports": asked.manager_ports})
     again = fabopt.solve(
         solution.instance.model_copy(update={"fabric": pins}), explain="none", gap=0.5
     )

@@ -131,6 +131,12 @@ def test_tampering_is_caught(path, change, expected):
     assert any(expected in problem for problem in result.problems), result.problems
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_hall_whose_racks_hold_no_node_is_named():
+    found = fabopt.verify(tampered("instance.site.halls.0.rack_power_kw", 5)).problems
+    assert any("its racks hold no node" in problem for problem in found)
+
+
 def test_no_number_of_the_design_can_change_unnoticed_or_raise():
     def numbers(value, path):
         if isinstance(value, dict | list):
