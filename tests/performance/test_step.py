@@ -234,3 +234,10 @@ def test_a_step_time_carries_the_error_of_its_class():
     ):
         assert 0 < step_of(workload(name, node), dp=8).step_time_error == error
     assert step_of(workload("llama3-8b", "mi300x"), dp=8).step_time_error is None
+
+
+def test_no_error_is_claimed_for_a_window_unless_it_holds_the_sequence():
+    llama = workload("llama3-8b")
+    model = llama.model.model_copy(update={"attention_pattern": "SF", "window": 4096})
+    assert step_of(workload(model, seq_len=8192), dp=8).step_time_error is None
+    assert step_of(workload(model), dp=8).step_time_error == llama.time_model.dense_error

@@ -110,10 +110,10 @@ def _software_of(row: Row, job: Job, gpu: Gpu) -> Software:
     """The profile of the row's framework and year, with whatever its own columns state."""
     year = count(row, "year") if row.text("year") else None
     software = software_of(row.text("framework"), year, job.precision, cuda_capability(gpu))
-    software = software._replace(flash_attention=year is None or year >= 2023)
+    software = software.but(flash_attention=year is None or year >= 2023)
     if row.text("gradient_precision"):
         width = choice(row, "gradient_precision", GRADIENT_BYTES)
-        software = software._replace(gradient_bytes=width, reduced_bytes=width)
+        software = software.but(gradient_bytes=width, reduced_bytes=width)
     cells: dict[str, object] = {}
     for name, field in Settings.model_fields.items():
         if not row.text(name):
@@ -128,9 +128,9 @@ def _software_of(row: Row, job: Job, gpu: Gpu) -> Software:
             cells[name] = re.findall(r"[^\s,;]+", row.text(name))
     with within(f"{row.table.path}: line {row.line}"):
         settings = validate(Settings, cells, ())
-    stated = settings.model_dump(exclude_unset=True, exclude={"uneven_chunks"})
+    stated = settings.model_dump(exclude_unset=True)
     stated |= {name: row.flag(name) for name in _TRAIT_COLUMNS if row.text(name)}
-    return software._replace(**stated)
+    return software.but(**stated)
 
 
 def _model_of(row: Row) -> ModelShape:

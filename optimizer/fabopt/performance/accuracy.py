@@ -2,6 +2,7 @@
 
 from fabopt.catalog.model_shape import LINEAR, SPARSE
 from fabopt.catalog.parameters import expert_layers
+from fabopt.performance.mean_layer import has_windows
 from fabopt.performance.training.software import AMPERE, BLACKWELL
 from fabopt.performance.training.stack import cuda_capability
 from fabopt.performance.workload import Workload
@@ -21,7 +22,10 @@ def step_time_error(workload: Workload) -> float | None:
     gpu, model = workload.gpu, workload.model
     capability = cuda_capability(gpu)
     is_measured = AMPERE <= capability <= NEWEST_MEASURED
-    if not is_measured or gpu.scale_up != "switch" or model.has(LINEAR + SPARSE):
+    has_full_attention = not (
+        model.has(LINEAR + SPARSE) or has_windows(model, workload.job.seq_len)
+    )
+    if not (is_measured and has_full_attention and gpu.scale_up == "switch"):
         return None
     name = error_name(expert_layers(model) > 0, capability)
     error: float | None = getattr(workload.time_model, name)

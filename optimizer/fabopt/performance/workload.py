@@ -73,8 +73,8 @@ def set_hardware(
 
 
 def set_job(work: Work, job: Job, model: ModelShape, gpu: Gpu, software: Software) -> None:
-    fields = mean_layer(model, job.seq_len)._asdict() | software._asdict()
-    del fields["recompute_modules"]
+    fields = mean_layer(model, job.seq_len)._asdict() | dict(software)
+    del fields["recompute_modules"], fields["uneven_chunks"]
     for name, value in fields.items():
         setattr(work, name, value)
     modules = recomputed_modules(software, model)

@@ -3,32 +3,15 @@
 These describe published runs. `stack.py` narrows the newest to what a given server can launch.
 """
 
-from typing import NamedTuple
+from typing import Self
 
-from fabopt.instance.settings import RecomputedModule
+from fabopt.instance.settings import Settings
 
 AMPERE, HOPPER, BLACKWELL = 8.0, 9.0, 10.0
 
 
-class Software(NamedTuple):
+class Software(Settings):
     """What a framework does. The defaults describe today's Megatron Core, well set up."""
-
-    # What a job may set, which `Settings` describes.
-    overlaps_tp: bool = True
-    overlaps_pp: bool = True
-    overlaps_dp: bool = True
-    overlaps_ep: bool = True
-    merges_tokens: bool = True
-    cuda_graphs: bool = True
-    pat: bool = True
-    queue_pairs: int = 16
-    fp8_attention: bool = False
-    recompute_modules: tuple[RecomputedModule, ...] = ()
-    recompute_share: float = 1.0
-    offload_share: float = 0.0
-    fused_experts: bool = False
-    fp8_dispatch: bool = False
-    dualpipe: bool = False
 
     # What tells older or plainer software from today's.
     flash_attention: bool = True
@@ -77,32 +60,36 @@ class Software(NamedTuple):
     """It has Megatron Core's further copies of weights and gradients, and under ZeRO-3 it sends
     gradients as wide as it accumulates them."""
 
+    def but(self, **features: object) -> Self:
+        """With these changed. Unlike `model_copy`, it refuses a name that is no feature."""
+        return type(self).model_validate(dict(self) | features)
+
 
 GRADIENT_BYTES = {"fp32": 4, "bf16": 2}
 _CORE_2026 = Software(cuda_graphs=False)
-_CORE_2025 = _CORE_2026._replace(overlaps_ep=False)
-_CORE_2024 = _CORE_2025._replace(
+_CORE_2025 = _CORE_2026.but(overlaps_ep=False)
+_CORE_2024 = _CORE_2025.but(
     tuned_attention=False,
     merges_tokens=False,
     pat=False,
     gathers_fp8=False,
     recompute_modules=("core_attn",),
 )
-_MEGATRON_2023 = _CORE_2024._replace(
+_MEGATRON_2023 = _CORE_2024.but(
     overlaps_tp=False, overlaps_pp=False, overlaps_dp=False, splits_sends=True, prefetches=False
 )
-_MEGATRON_2022 = _MEGATRON_2023._replace(fused=False)
-_MEGATRON_2021 = _MEGATRON_2022._replace(fuses_weight_gradients=False)
+_MEGATRON_2022 = _MEGATRON_2023.but(fused=False)
+_MEGATRON_2021 = _MEGATRON_2022.but(fuses_weight_gradients=False)
 _MEGATRON = (_MEGATRON_2021, _MEGATRON_2022, _MEGATRON_2023, _CORE_2024, _CORE_2025, _CORE_2026)
 _FIRST_YEAR = 2021
-_DEEPSPEED = _MEGATRON_2021._replace(gradient_bytes=6, checkpoint_bytes=4)
-_PYTORCH = _MEGATRON_2021._replace(
+_DEEPSPEED = _MEGATRON_2021.but(gradient_bytes=6, checkpoint_bytes=4)
+_PYTORCH = _MEGATRON_2021.but(
     overlaps_dp=True, splits_sends=False, selects_products=True, reduced_bytes=2, logit_bytes=10
 )
 _PYTORCH_FRAMEWORKS = ("fsdp", "torch", "composer", "deepspeed")
-_EAGER = _MEGATRON_2021._replace(eager=True, splits_sends=False)
+_EAGER = _MEGATRON_2021.but(eager=True, splits_sends=False)
 # As the DeepSeek-V3 report describes it, with Adam's moments in bf16.
-_HAI_LLM = _CORE_2026._replace(
+_HAI_LLM = _CORE_2026.but(
     dualpipe=True, fp8_dispatch=True, expert_groups=8, groups_per_token=4, optimizer_bytes=8
 )
 
@@ -112,9 +99,9 @@ def software_of(framework: str, year: int | None, precision: str, capability: fl
     software = _profile(framework.casefold(), year, capability)
     if capability >= BLACKWELL:
         # No portable attention kernel was in use there.
-        software = software._replace(tuned_attention=True)
+        software = software.but(tuned_attention=True)
     if precision == "fp16":
-        return software._replace(gradient_bytes=2, reduced_bytes=2, optimizer_bytes=12)
+        return software.but(gradient_bytes=2, reduced_bytes=2, optimizer_bytes=12)
     return software
 
 
@@ -130,16 +117,16 @@ def _profile(name: str, year: int | None, capability: float) -> Software:
         return _DEEPSPEED
     if name == "megatron-lm":
         # Its scripts leave this overlap off; Megatron Core's and NeMo's recipes turn it on.
-        return megatron._replace(overlaps_tp=False)
+        return megatron.but(overlaps_tp=False)
     if "hai-llm" in name:
         return _HAI_LLM
     if "nanotron" in name:
         # It keeps each gradient in half precision beside its sum.
-        return _EAGER._replace(gradient_bytes=6, overlaps_dp=True, keeps_copies=True)
+        return _EAGER.but(gradient_bytes=6, overlaps_dp=True, keeps_copies=True)
     if "aleph" in name:
-        return _EAGER._replace(gradient_bytes=2, reduced_bytes=2, splits_logits=False)
+        return _EAGER.but(gradient_bytes=2, reduced_bytes=2, splits_logits=False)
     if "megatron" not in name and any(word in name for word in _PYTORCH_FRAMEWORKS):
-        return _PYTORCH._replace(
+        return _PYTORCH.but(
             # Plain PyTorch fused no kernels before `torch.compile` came into use.
             fused=year >= 2024,
             prefetches=year >= 2023,
@@ -151,7 +138,7 @@ def _profile(name: str, year: int | None, capability: float) -> Software:
 def _recipe(megatron: Software, year: int, capability: float) -> Software:
     """NVIDIA's recipes take up each feature before Megatron's own scripts do."""
     software = _CORE_2024 if year == 2023 else megatron
-    return software._replace(
+    return software.but(
         gradient_bytes=2,
         reduced_bytes=2,
         optimizer_bytes=10,

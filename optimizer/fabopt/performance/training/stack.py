@@ -46,7 +46,7 @@ def software_on(node: Node, gpu: Gpu, job: Job, model: ModelShape) -> Software:
     has_backend = has_nvswitch and (node.hosts == 1 or capability >= HOPPER)
     width = GRADIENT_BYTES[job.gradient_precision]
     asked = job.software
-    return Software(**asked.model_dump(exclude={"uneven_chunks"}))._replace(
+    return Software(**dict(asked)).but(
         flash_attention=not predates_ampere(gpu),
         fused=not (predates_ampere(gpu) and expert_layers(model)),
         # Transformer Engine has no overlap buffers for latent attention, and turns them all off.
