@@ -13,6 +13,7 @@ from fabopt.placement.families import Families
 from fabopt.placement.host_pool import Pool
 from fabopt.placement.traffic_limits import LOAD, REACH, SPREAD
 from fabopt.solution.placed_score import gpus_on
+from fabopt_formulations.slot_assignment import AssignmentModel
 from placement_cases import BruteForce, small_case
 
 
@@ -94,3 +95,18 @@ def test_capacity_never_rules_out_a_placement_that_exists(seed, tmp_path):
 
 def _divisors(number):
     return [d for d in range(1, number + 1) if number % d == 0]
+
+
+def test_the_report_names_cp_sat_only_if_it_ran(tmp_path, monkeypatch):
+    runs, solve, named = [], AssignmentModel.solve, set()
+    monkeypatch.setattr(AssignmentModel, "solve", lambda *a: runs.append(a) or solve(*a))
+    path = tmp_path / "topology.conf"
+    for seed in range(3):
+        instance, free = small_case(seed, path, [4], topology="clos", spare=3)
+        earlier = fabopt.place(instance, path, nodes=free)
+        runs.clear()
+        failed = earlier.jobs[0].hosts[::2]
+        placed = fabopt.place(instance, path, nodes=free, failed=failed, repair=earlier, gap=0)
+        named.add(solver := placed.search.solver)
+        assert ("CP-SAT" in solver) == bool(runs)
+    assert len(named) == 2

@@ -107,6 +107,7 @@ class _Proof:
             if search.goal_s < self._capped_at_s:
                 self._capped_at_s = search.goal_s
                 self._cap_each_entry(model)
+            search.ran_cp_sat = True
             answer = model.solve(work, search.stopping.left_s)
             if isinstance(answer, str):
                 return answer == "infeasible"

@@ -48,6 +48,7 @@ class JobSearch(Builder):
         self.unresolved: dict[Family, list[Subproblem]] = defaultdict(list)
         self.refuted_s = math.inf
         """The least bound that CP-SAT has proven for any family that it resolved."""
+        self.ran_cp_sat = False
         self._slots, self._listed = slots, 0
         self._queue: list[Subproblem] = []
         self._waiting: list[Subproblem] = []

@@ -94,13 +94,16 @@ def place(
     free = np.union1d(built.numbers(offered, "nodes"), built.numbers(held, "repair"))
     free = np.setdiff1d(free, built.numbers([*lost, *built.down], "failed"))
     workloads = [built.workload(job, catalog, time_model) for job in instance.jobs]
+    search = _Search(instance, built, workloads, free, stopping)
+    outcome = search.answer(repair)
+    solver = "branch-and-bound" + " and CP-SAT" * search.ran_cp_sat
     return Placed(
-        **_Search(instance, built, workloads, free, stopping).answer(repair),
+        **outcome,
         name=instance.name,
         is_repair=repair is not None,
         assumptions=built.assumptions,
         left_out=left_out,
-        search=SearchReport(gap_asked=gap, solver="CP-SAT", stopped_by=stopping.stopped_by),
+        search=SearchReport(gap_asked=gap, solver=solver, stopped_by=stopping.stopped_by),
         fabopt_version=version("fabopt"),
         instance=instance,
         catalog=Catalog(
@@ -146,6 +149,7 @@ class _Search:
         self._workloads = workloads
         self._free, self._stopping = free, stopping
         self._ideals_s: list[float] = []
+        self.ran_cp_sat = False
 
     def answer(self, repair: Placed | None) -> _Outcome:
         planner: Planner | Shortage | None = None
@@ -155,6 +159,7 @@ class _Search:
                 planner.run()
         if isinstance(planner, Planner):
             planner.finish()
+            self.ran_cp_sat = planner.ran_cp_sat
             if planner.best:
                 return self._placed(planner, planner.best, repair)
             if not self._stopping.stopped_by and math.isinf(planner.bound):

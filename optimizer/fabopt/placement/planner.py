@@ -53,6 +53,11 @@ class Planner:
         self._gap = stopping.gap if len(jobs) == 1 else stopping.gap / 2
         self._alone: list[JobSearch] = []
         self._divided_bound = 0.0
+        self._divided_by_cp_sat = False
+
+    @property
+    def ran_cp_sat(self) -> bool:
+        return self._divided_by_cp_sat or any(search.ran_cp_sat for search in self._alone)
 
     @property
     def bound(self) -> float:
@@ -193,6 +198,7 @@ class Planner:
         search = JobSearch(families, pool, self.stopping, 0.0, cutoff_s, len(hosts))
         search.explore()
         solve_exactly(search)
+        self._divided_by_cp_sat |= search.ran_cp_sat
         return search
 
     def _useful_sizes(self, index: int) -> dict[int, float]:
