@@ -7,6 +7,9 @@ import pytest
 
 import fabopt
 from every_design import POSITIONS
+from fabopt.explain import runners_up
+from fabopt_formulations import design_master, job_order
+from small_instances import small_instance
 
 MODELS = ("llama3-8b", "llama3-70b", "mixtral-8x7b")
 SWITCHES = ["qm9700", "tomahawk5"]
@@ -50,6 +53,7 @@ def beats(objective, solution):
 def ordinary_pins(data, free, rng):
     """Each lies within the limits of docs/design-space.md; most are off the round numbers."""
     down, nodes = free.fabric.tiers[0].down, data["compute"]["gpus"] // 8
+    speeds = {"planes": 1, "uplink_gbps": 400}
     return [
         {"switch": rng.choice(SWITCHES)},
         {"tier_count": rng.choice([2, 3])},
@@ -58,6 +62,7 @@ def ordinary_pins(data, free, rng):
         {"uplink_gbps": rng.choice([200, 400, 800])},
         {"tiers": [{"down": down + rng.choice([-8, -2, -1, 1, 2, 8])}, {}]},
         {"tiers": [{"down": rng.randint(9, 42)}, {}]},
+        {"tiers": [{"down": down, "up": rng.randint(down // 2 + 1, down)}, {}], **speeds},
         {"tier_count": 3, "island_gpus": 8 * rng.randrange(4, nodes)},
         {"leaf_oversubscription": round(rng.uniform(1, 2), 2)},
         {"tier_count": 3, "island_oversubscription": round(rng.uniform(1, 8), 1)},
@@ -66,7 +71,7 @@ def ordinary_pins(data, free, rng):
     ]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, 1, 13])
 def test_no_pin_beats_the_bound_of_the_free_search(seed):
     data, feasible = ordinary_instance(seed) | {"max_other_slowdown": None}, 0
     free = solve(data)
@@ -81,48 +86,98 @@ def test_no_pin_beats_the_bound_of_the_free_search(seed):
     assert feasible > 6
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_the_order_and_names_of_jobs_and_halls_change_nothing(seed):
-    def turned(entries):
-        return [one | {"name": f"x{index}"} for index, one in enumerate(reversed(entries))]
+def test_no_number_of_planes_that_the_nic_splits_into_beats_the_free_search():
+    data = ordinary_instance(0) | {"max_other_slowdown": None, "site": {}}
+    data["compute"] |= {"nic": "connectx-8"}
+    data["fabric"] = {"switch": "sn5600", "tier_count": [1, 2]}
+    free = solve(data)
+    for planes in (1, 2, 4, 8):
+        pinned = solve(data | {"fabric": data["fabric"] | {"planes": planes}})
+        assert (pinned.fabric.planes, pinned.fabric.nic_ports) == (planes, planes)
+        assert not beats(pinned.objective, free)
 
-    data = ordinary_instance(seed)
-    other = data | {"jobs": turned(data["jobs"]), "site": {"halls": turned(data["site"]["halls"])}}
-    one, other = solve(data), solve(other)
+
+def shuffled(data, rng):
+    """With jobs, scenarios and halls in another order, under names that sort another way."""
+
+    def turned(entries):
+        order = rng.sample(range(len(entries)), len(entries))
+        order = order[::-1] if order == sorted(order) else order
+        return [
+            entries[old] | {"name": f"{rng.random():.9f}"[2:] + entries[old]["name"]}
+            for old in order
+        ]
+
+    other = data | {"site": {"halls": turned(data["site"]["halls"])}}
+    if "jobs" in data:
+        other["jobs"] = turned(data["jobs"])
+    if "scenarios" in data:
+        other["scenarios"] = turned(
+            [one | {"jobs": turned(one["jobs"])} for one in data["scenarios"]]
+        )
+    if core := data["fabric"].get("core_hall"):
+        (core,) = (hall["name"] for hall in other["site"]["halls"] if hall["name"].endswith(core))
+        other["fabric"] = data["fabric"] | {"core_hall": core}
+    return other
+
+
+@pytest.mark.parametrize(
+    ("instance_of", "seed"),
+    [(ordinary_instance, seed) for seed in (0, 5, 6)]
+    + [(small_instance, seed) for seed in (7, 9, 24, 32, 36, 48)],
+)
+def test_the_order_and_names_of_jobs_and_halls_change_nothing(instance_of, seed):
+    data = instance_of(seed)
+    one, other = solve(data), solve(shuffled(data, random.Random(seed)))
     assert (one.status, one.cost, one.fabric.tiers) == ("optimal", other.cost, other.fabric.tiers)
     assert (one.objective, one.bound) == pytest.approx((other.objective, other.bound), rel=1e-9)
-    assert [job.step_time_s for job in one.jobs] == [job.step_time_s for job in other.jobs[::-1]]
+    times_s = {job.name[9:]: job.step_time_s for job in other.jobs}
+    assert {job.name: job.step_time_s for job in one.jobs} == pytest.approx(times_s, rel=1e-9)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_no_runner_up_beats_the_bound(seed):
+@pytest.mark.parametrize("seed", [0, 1, 2, 13, 14])
+def test_no_design_that_the_explanation_finds_beats_the_bound(seed, monkeypatch):
+    """Rivals are caught as they are found, since one that is no worse is not shown."""
+    rivals, compared = [], runners_up._compared
+
+    def noting(winner, trait, rival):
+        rivals.append((winner.outcome(rival), rival.score <= winner.accepted_score))
+        return compared(winner, trait, rival)
+
+    monkeypatch.setattr(runners_up, "_compared", noting)
     solution = solve(ordinary_instance(seed), explain="quick")
-    rivals = solution.explanation.runners_up
     assert rivals
-    for rival in rivals:
-        if rival.lost_on == "cost":
-            assert rival.outcome.total_usd >= solution.search.cost_bound_usd
-        if rival.lost_on == "cost" or solution.objective_name != "cost":
-            assert not beats(rival.outcome.objective, solution)
+    for outcome, scores_enough in rivals:
+        if scores_enough:
+            assert outcome.total_usd >= solution.search.cost_bound_usd
+        if scores_enough or solution.objective_name != "cost":
+            assert not beats(outcome.objective, solution)
 
 
-@pytest.mark.parametrize(("seed", "name"), [(0, "model.lp"), (1, "model.mps"), (2, "model.lp")])
-def test_the_written_model_has_the_answers_network_cost_as_its_optimum(tmp_path, seed, name):
-    solution, reader = solve(ordinary_instance(seed), model_path=tmp_path / name), highspy.Highs()
+@pytest.mark.parametrize(
+    ("instance_of", "seed", "name"),
+    [(ordinary_instance, seed, f"model.{'mps' if seed % 2 else 'lp'}") for seed in (0, 1, 13)]
+    + [(small_instance, seed, "model.lp") for seed in (5, 24, 36, 49, 137)],
+)
+def test_the_written_model_has_the_answers_network_cost_as_its_optimum(
+    tmp_path, instance_of, seed, name
+):
+    solution, reader = solve(instance_of(seed), model_path=tmp_path / name), highspy.Highs()
     reader.silent()
     reader.setOptionValue("mip_rel_gap", 0.0)
     assert reader.readModel(str(tmp_path / name)) == highspy.HighsStatus.kOk
     reader.run()
+    assert reader.getModelStatus() == highspy.HighsModelStatus.kOptimal
     assert reader.getObjectiveValue() == pytest.approx(solution.cost.network_usd, abs=0.02)
 
 
 def test_the_report_names_the_solvers_that_ran(monkeypatch):
-    from fabopt_formulations import job_order
-
-    calls, order_jobs, named = [], job_order.order_jobs, set()
-    monkeypatch.setattr(job_order, "order_jobs", lambda *a: calls.append(a) or order_jobs(*a))
+    ran, named = set(), set()
+    order_jobs, find_optimum = job_order.order_jobs, design_master.find_optimum
+    monkeypatch.setattr(job_order, "order_jobs", lambda *a: ran.add("CP-SAT") or order_jobs(*a))
+    monkeypatch.setattr(design_master, "find_optimum", lambda *a: ran.add(a[1]) or find_optimum(*a))
     for seed in (0, 1, 2):
-        calls.clear()
+        ran.clear()
         named.add(solver := solve(ordinary_instance(seed)).search.solver)
-        assert solver == "HiGHS" + " and CP-SAT" * bool(calls)
+        assert set(solver.split(" and ")) == ran
     assert len(named) == 2
