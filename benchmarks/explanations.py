@@ -4,6 +4,8 @@ import json
 import time
 from pathlib import Path
 
+from generated import ordinary_instance
+
 import fabopt
 
 INSTANCES = Path(__file__).parents[1] / "instances"
@@ -32,6 +34,7 @@ CASES = {
     "campus-100k, air-cooled": with_halls("campus-100k", lambda _: {"cooling": "air"}),
     "campus-100k, $50M": example("campus-100k", budget={"network_usd": 50e6}),
     "campus-100k, two tiers": example("campus-100k", fabric={"switch": "qm9700", "tier_count": 2}),
+    **{f"ordinary-{seed}": ordinary_instance(seed) for seed in (26, 30, 63)},
 }
 
 

@@ -57,6 +57,24 @@ def test_relaxing_a_binding_limit_buys_at_least_what_is_said(path, depth):
     assert best.objective <= limit.outcome.objective * (1 + 1e-9) < solution.objective
 
 
+def test_a_promise_holds_where_more_money_would_first_buy_a_spare():
+    job = EXPERTS | {"global_batch": 384, "layout": JOB["layout"]}
+    fabric = {"switch": "qm9700", "planes": 1, "tier_count": 2}
+    data = {"compute": {"node": "dgx-h100", "gpus": 384}, "jobs": [job]}
+    data["fabric"] = fabric | {"leaf_oversubscription": {"max": 8}}
+    no_spares = {"compute": data["compute"] | {"spare_nodes": 0}, "max_slowdown": 100}
+    cheapest = solved(data | no_spares | {"objective": "cost"}, explain="none")
+    solution = solved(data | {"budget": {"network_usd": cheapest.cost.network_usd + 1}})
+    (limit,) = (one for one in solution.explanation.limits if one.path == "budget.network_usd")
+    assert "Set compute.spare_nodes to 0 too" in limit.text
+
+    def with_changes(changes):
+        return fabopt.solve(fabopt.with_changes(solution.instance, changes), gap=0, explain="none")
+
+    assert with_changes(limit.changes).objective <= limit.outcome.objective * (1 + 1e-9)
+    assert with_changes(limit.changes[:1]).compute.spare_nodes > 0
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3, 4])
 def test_no_outcome_beats_brute_force_on_the_relaxed_instance(seed):
     data = plain_instance(seed, ["cost", "step_time"][seed % 2])

@@ -91,6 +91,11 @@ CASES = {
         {"budget.network_usd"},
         "budget.network_usd must be at least $",
     ),
+    "network budget, with free spares": (
+        cluster(budget={"network_usd": 200_000}, jobs=[JOB], objective="cost_per_token"),
+        {"budget.network_usd"},
+        "budget.network_usd must be at least $",
+    ),
     "total budget": (
         cluster(budget={"total_usd": 5e6}),
         {"budget.total_usd"},
@@ -176,6 +181,8 @@ def test_each_way_to_be_infeasible_is_named_and_fixed(name):
 @pytest.mark.parametrize("seed", [1, 2, 3, 4, 6, 7])
 def test_a_fix_is_enough_and_a_smaller_one_is_not_by_brute_force(seed):
     rng, data = random.Random(seed), plain_instance(seed, "step_time")
+    if seed in (3, 4):
+        data["objective"], data["compute"]["spare_nodes"] = "goodput", {"max": 2}
     halls = data["site"]["halls"]
     servers_kw = 1.5 * data["compute"]["gpus"]
     data["budget"] = {"network_usd": rng.randrange(2_000, 6_000)} if seed % 2 else {}

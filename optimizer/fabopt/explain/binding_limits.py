@@ -32,7 +32,11 @@ _RATIOS = {"leaf_oversubscription": "at the leaf", "island_oversubscription": "b
 
 
 def binding(winner: Winner, changes: Changes, lead: str, better: Evaluation) -> Limit:
-    text = f"{lead} {winner.gain(better)}."
+    """Where spares found no room, they would be the first to take what a relaxed limit gives."""
+    text, sizing = f"{lead} {winner.gain(better)}.", better.sizing
+    if sizing.spare_nodes < sizing.paying_spares:
+        changes += (change(winner.instance, "compute.spare_nodes", sizing.spare_nodes),)
+        text += f" Set compute.spare_nodes to {sizing.spare_nodes:,} too, or spares come first."
     return Limit(path=changes[0].path, text=text, changes=changes, outcome=winner.outcome(better))
 
 

@@ -39,7 +39,11 @@ def find_conflict(prober: Prober, instance: Instance, suspects: list[Restriction
         return finding
 
     # With all that plainly plays no part out of the way, designs are easier to find.
-    for suspect in [one for one in suspects if not lifted(one, prober.glance).is_ruled_out]:
+    whole = instance
+    left = [one for one in suspects if not lifted(one, prober.glance).is_ruled_out]
+    if instance is not whole and not prober.any_design(instance).is_ruled_out:
+        instance, left = whole, suspects
+    for suspect in left:
         finding = lifted(suspect, prober.any_design)
         is_implied = suspect.path == "fabric.tiers" and any("tiers[" in m.path for m in members)
         if finding.is_ruled_out or is_implied:
@@ -50,5 +54,5 @@ def find_conflict(prober: Prober, instance: Instance, suspects: list[Restriction
         ):
             parts = [(part, lifted(part, prober.any_design)) for part in suspect.by_hall()]
         members += [part for part, found in parts if not found.is_ruled_out]
-        is_irreducible &= all(found.evaluation or found.is_ruled_out for _, found in parts)
+        is_irreducible &= all(found.is_decided for _, found in parts)
     return Conflict(members, is_irreducible)

@@ -40,7 +40,7 @@ class Diagnosis:
             # Some conflict could not be proven, but a fix only needs a design.
             with self.prober.allowing(WORK):
                 lifts = [one for limit in suspects for one in limit.lifts]
-                if witness := self.prober.any_design(with_changes(self.instance, lifts)).evaluation:
+                if witness := self.prober.some_design(with_changes(self.instance, lifts)):
                     self._add(Remedy((), witness), suspects[::-1])
 
     def _follow_conflicts(self, suspects: list[Restriction]) -> None:
@@ -135,7 +135,7 @@ class Diagnosis:
             others = [one for later in lifted[index + 1 :] for one in later.lifts]
             others += [one for done in remedies for one in done.changes]
             variant = with_changes(self.instance, others)
-            if self.prober.any_design(variant).evaluation:
+            if self.prober.some_design(variant):
                 continue
             remedies.append(
                 remedy_for(self.prober, variant, limit) or Remedy(limit.lifts, remedy.witness)

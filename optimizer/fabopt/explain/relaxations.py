@@ -31,6 +31,8 @@ class Relaxation(NamedTuple):
     """The increments that a design needs, where the design tells."""
     keeps_shape: bool = False
     """Whether a design's shape is worth trying again at another value of the limit."""
+    keeps_design: bool = False
+    """Whether a design stays just as it is at the value that it needs. In a hall it may not."""
 
 
 def relaxation_of(instance: Instance, limit: Restriction, witness: Evaluation) -> Relaxation | None:
@@ -69,7 +71,8 @@ def relaxation_of(instance: Instance, limit: Restriction, witness: Evaluation) -
 
     if limit.path.startswith("budget."):
         usd = getattr(witness, field)
-        return relaxation(step_for(usd), 2 * usd, lambda evaluation: [getattr(evaluation, field)])
+        money = relaxation(step_for(usd), 2 * usd, lambda evaluation: [getattr(evaluation, field)])
+        return money._replace(keeps_design=True)
     if field == "max_slowdown":
         return relaxation(0.001, 2 * witness.score, lambda evaluation: [evaluation.score])
     if field in ("power_kw", "rows", "max_fibers"):

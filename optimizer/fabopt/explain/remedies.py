@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from fabopt.explain import neighbors
@@ -14,6 +14,7 @@ from fabopt.instance.instance import Instance
 from fabopt.search.evaluation import Evaluation
 
 NEAR_WORK, OTHER_SHAPE_WORK, PROOF_WORK = 500_000, 200_000, 1_500_000
+CHEAPEST_WORK = 400_000
 PROOF_NODES = 32
 """With more nodes a step takes longer, so a proof gets fewer."""
 LARGE_RESOLUTION = 0.02
@@ -36,9 +37,13 @@ def remedy_for(prober: Prober, instance: Instance, limit: Restriction) -> Remedy
     """The least that one restriction must give; None if lifting it is not enough."""
     if not (lifted := _tried(prober, instance, limit.lifts)):
         return None
+    if limit.path.startswith("budget."):
+        lifted = _cheapened(prober, instance, lifted)
     if relaxation := relaxation_of(instance, limit, lifted.witness):
         most, needed_by = relaxation.most_increments, relaxation.increments_for
         needed = max(needed_by(lifted.witness), 1) if needed_by else most
+        if relaxation.keeps_design:
+            return _Bisection(prober, instance, relaxation, needed, lifted.witness).run()
         return _fewest_increments(prober, instance, relaxation, (needed, most)) or lifted
     if limit.path.startswith("fabric.") and limit.lifts[0].needed is not None:
         return _tried(prober, instance, (change(instance, limit.path, None),)) or lifted
@@ -61,17 +66,26 @@ def other_gpu_count(prober: Prober, instance: Instance, direction: int) -> Remed
 
 
 def _tried(prober: Prober, instance: Instance, changes: Changes) -> Remedy | None:
-    witness = prober.any_design(with_changes(instance, changes)).evaluation
+    witness = prober.some_design(with_changes(instance, changes))
     return Remedy(changes, witness) if witness else None
+
+
+def _cheapened(prober: Prober, instance: Instance, remedy: Remedy) -> Remedy:
+    """The search is made to find the cheapest design, and is quicker at it than a bisection."""
+    with prober.allowing(CHEAPEST_WORK, even_if_thorough=True):
+        found = prober.least_dear(with_changes(instance, remedy.changes))
+    is_cheaper = found and found.total_usd < remedy.witness.total_usd
+    return remedy._replace(witness=found) if found and is_cheaper else remedy
 
 
 def _fewest_increments(
     prober: Prober, instance: Instance, relaxation: Relaxation, guesses: Iterable[int]
 ) -> Remedy | None:
     """Works back from the first guess that is enough."""
-    for increments in guesses:
+    for before, increments in pairwise([0, *guesses]):
         if remedy := _tried(prober, instance, relaxation.changes(increments)):
-            return _Bisection(prober, instance, relaxation, increments, remedy.witness).run()
+            short = before if before < increments else 0
+            return _Bisection(prober, instance, relaxation, increments, remedy.witness, short).run()
     return None
 
 
@@ -84,7 +98,11 @@ class _Bisection:
     relaxation: Relaxation
     increments: int
     witness: Evaluation
+    likely_short: int = 0
+    """Too few, as far as a look at all shapes could tell. Searches near the witness start here."""
     ruled_out: set[int] = field(default_factory=lambda: {0})
+    do_glances_tell: bool = True
+    """They look beyond the witness's neighbors, until one is too short to tell."""
 
     def run(self) -> Remedy:
         """Bisects near the witness, which is quick; finds a better one; at last tries them all."""
@@ -106,8 +124,10 @@ class _Bisection:
     def _bisect(self, near: Narrowing | None, steps: int) -> None:
         """The last design is often the best there is, so now and then it tries one less."""
         short = max(increments for increments in self.ruled_out if increments < self.increments)
+        if near and self.likely_short < self.increments:
+            short = max(short, self.likely_short)
         with self.prober.allowing(steps):
-            for tries in count():
+            for tries in count(0 if self.relaxation.increments_for or not near else 1):
                 if self.increments - short <= self._resolution() or self.prober.work_left <= 0:
                     return
                 increments = (short + self.increments) // 2 if tries % 6 else self.increments - 1
@@ -128,13 +148,19 @@ class _Bisection:
             return True
         variant = self._variant(increments)
         if near:
-            nearby = self.prober.first_design(near(variant, self.witness))
-            return self._note(increments, Finding(nearby.evaluation))
+            nearby = self.prober.design_among(near(variant, self.witness))
+            if nearby is None and self.do_glances_tell:
+                glanced = self.prober.glance(variant)
+                nearby, self.do_glances_tell = glanced.evaluation, glanced.is_decided
+                self.likely_short = increments if glanced.is_ruled_out else self.likely_short
+            return self._note(increments, Finding(nearby))
         return self._note(increments, self.prober.first_design(variant))
 
     def _note(self, increments: int, found: Finding) -> bool:
         if found.evaluation:
             self.increments, self.witness = increments, found.evaluation
+            if self.relaxation.keeps_design and self.relaxation.increments_for:
+                self.increments = max(self.relaxation.increments_for(self.witness), 1)
         elif found.is_ruled_out:
             self.ruled_out.add(increments)
         return found.evaluation is not None
