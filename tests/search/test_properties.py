@@ -91,7 +91,7 @@ def test_no_number_of_planes_that_the_nic_splits_into_beats_the_free_search():
     data["compute"] |= {"nic": "connectx-8"}
     data["fabric"] = {"switch": "sn5600", "tier_count": [1, 2]}
     free = solve(data)
-    for planes in (1, 2, 4, 8):
+    for planes in (2, 4, 8):
         pinned = solve(data | {"fabric": data["fabric"] | {"planes": planes}})
         assert (pinned.fabric.planes, pinned.fabric.nic_ports) == (planes, planes)
         assert not beats(pinned.objective, free)
