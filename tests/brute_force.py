@@ -12,7 +12,7 @@ import numpy as np
 
 import fabopt
 from every_design import every_context, every_design
-from fabopt.fabric.capacities import campus_latency_s, paths_of
+from fabopt.fabric.capacities import campus_latency_s, design_paths
 from fabopt.instance.resolve import model_of
 from fabopt.performance.cluster import Cluster, count_ranks
 from fabopt.performance.constants import time_model_of
@@ -115,7 +115,7 @@ class DesignScorer:
     def _orders(self, design):
         """By scenario and by order: each job, with its times at its place."""
         key = (
-            paths_of(self.context, design.shape),
+            design_paths(design),
             tuple(design.shape.children[: design.shape.top].tolist()),
             tuple(sorted(design.hall_nodes)),
             campus_latency_s(design),

@@ -18,6 +18,7 @@ DIGESTS = {
     "expanded": "7cb31049ab4c4b6b",
     "growth": "142b35efd7adb273",
     "gpt3-4k": "2aff57d7fe798272",
+    "dragonfly": "b8f4414e323cb605",
 }
 COLUMNS = {
     "devices": ("device", "tier", "model", "hall", "rack"),

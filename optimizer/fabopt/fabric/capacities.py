@@ -54,8 +54,12 @@ def rails_apart(slices: Ints, nic_ports: Ints | int, tier_count: Ints | int) -> 
     return np.where(is_apart, slices // np.reshape(nic_ports, (-1, 1)), 1)
 
 
-def paths_of(context: DesignContext, shape: Shape) -> Paths:
-    """The paths of a finished shape."""
+def design_paths(design: Design) -> Paths:
+    return paths_of(design.context, design.shape, len(design.islands))
+
+
+def paths_of(context: DesignContext, shape: Shape, islands: int | None = None) -> Paths:
+    """The paths of a finished shape with so many islands; by default, the most that it can have."""
     if shape.tier_count == 0:
         return Paths()
     top = int(shape.top)
@@ -69,7 +73,8 @@ def paths_of(context: DesignContext, shape: Shape) -> Paths:
     ]
     latencies_ns = [switch.latency_ns for switch in switches]
     topology, networks = topology_of(shape), context.instance.networks
-    exits[-1] = topology.island_exit(exits[-1], int(shape.children[top]), context.node, networks)
+    islands = islands or int(shape.children[top])
+    exits[-1] = topology.island_exit(exits[-1], islands, context.node, networks)
     if shape.tier_count == 1 and topology.has_core:
         exits = []
         latencies_ns = latencies_ns[:1]

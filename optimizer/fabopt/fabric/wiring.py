@@ -212,9 +212,11 @@ class _Builder:
     def _global_ends(
         self, shape: Shape, floor: NetworkFloor, first_switch: int
     ) -> tuple[_End, _End]:
+        islands = len(floor.tree[shape.top].nodes)
+        is_format_1 = self.design.context.saved_parts is not None
         one, other = (
             self._uplink(shape, shape.top - 1, first_switch + end.switch, end.uplink)
-            for end in topology_of(shape).mesh_links(shape, len(floor.tree[shape.top].nodes))
+            for end in topology_of(shape).mesh_links(shape, islands, is_format_1)
         )
         return one, other
 

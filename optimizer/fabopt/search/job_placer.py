@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from fabopt.fabric.capacities import campus_latency_s, paths_of
+from fabopt.fabric.capacities import campus_latency_s, design_paths
 from fabopt.fabric.design import Design
 from fabopt.performance.strip import Strip
 from fabopt.placement.line_order import job_line
@@ -34,7 +34,7 @@ class JobPlacer:
         self, sizing: Sizing, design: Design, limit: float, stop: StoppingRule | None
     ) -> None:
         self.sizing, self.design, self._limit, self._stop = sizing, design, limit, stop
-        self._paths = paths_of(design.context, design.shape)
+        self._paths = design_paths(design)
         self._campus_s = campus_latency_s(design)
         totals = design.totals
         network_w = totals.watts - sizing.nodes * sizing.servers.node_w

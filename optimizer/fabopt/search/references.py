@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.catalog.catalog import builtin_catalog
-from fabopt.fabric.capacities import campus_latency_s, paths_of
+from fabopt.fabric.capacities import campus_latency_s, design_paths
 from fabopt.fabric.design import Design
 from fabopt.instance.job import Job, LayoutChoice
 from fabopt.performance.scorer import Scorer
@@ -114,7 +114,7 @@ def _fitting(servers: ServerType, nodes: int, name: str) -> Iterator[Reference]:
 
 def reference_runs(servers: ServerType, design: Design) -> list[ReferenceRun]:
     """Each on all the active nodes, in its best tiling."""
-    context, paths = design.context, paths_of(design.context, design.shape)
+    context, paths = design.context, design_paths(design)
     line = Line(design, job_line(design, 0, context.active_nodes))
     strip = line.strip(paths, campus_latency_s(design), context.active_nodes * context.node.gpus)
     fabric, halls = strip.levels[: len(paths.exits)], strip.levels[len(paths.exits) :]

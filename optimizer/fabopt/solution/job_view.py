@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fabopt.fabric.capacities import Paths, campus_latency_s, paths_of
+from fabopt.fabric.capacities import Paths, campus_latency_s, design_paths
 from fabopt.fabric.design import Design
 from fabopt.fabric.topology.protocol import Exit
 from fabopt.performance.cluster import Cluster, HostLevel
@@ -33,7 +33,7 @@ class Line:
 
     def cluster(self) -> Cluster:
         context = self.design.context
-        paths = paths_of(context, self.design.shape)
+        paths = design_paths(self.design)
         hosts = context.node.hosts
         levels = []
         for index, way_out, latency_s in self._ways_out(paths, campus_latency_s(self.design)):

@@ -17,8 +17,8 @@ class DragonflyPlus(Topology):
     is_meshed = True
 
     def island_exit(self, uplinks: Exit, islands: int, node: Node, networks: Networks) -> Exit:
-        """Traffic for one island must detour through a third, which takes two global links."""
-        return uplinks._replace(gbps=uplinks.gbps / 2) if islands > 2 else uplinks
+        """What is sure whatever the others send. A detour by a third island takes two links."""
+        return uplinks._replace(gbps=uplinks.gbps / float(self.detour(np.array(islands))))
 
     def island_rates(self, exit_gbps: float, plane_uplinks: int, nodes: Ints) -> NodeRates:
         """Any pairing goes by way of any third island, and an all-to-all goes directly."""
@@ -37,9 +37,17 @@ class DragonflyPlus(Topology):
     def fixed_hops(self) -> int:
         return 4
 
-    def mesh_links(self, shape: Shape, islands: int) -> tuple[MeshEnd, MeshEnd]:
-        """An island's k-th pair of ports serves the islands k ahead and k behind."""
+    def mesh_links(self, shape: Shape, islands: int, is_format_1: bool) -> tuple[MeshEnd, MeshEnd]:
+        """An island's k-th pair of links serves the islands k ahead and k behind.
+
+        The links to each island are dealt to the spines in turn, so that every spine leads to as
+        many islands as it can. Format 1 dealt them pair by pair, and clusters are cabled so.
+        """
         spines, pairs = int(shape.spread[1]), _port_pairs(shape)
+        ahead = 1 + np.arange(pairs) % (islands - 1)
+        ports = np.arange(2 * pairs)
+        if not is_format_1:
+            ports = np.argsort(np.argsort(np.append(ahead, islands - ahead), kind="stable"))
         plane, pair = np.divmod(np.arange(shape.slices[1] * pairs), pairs)
         here = np.arange(islands)[:, None]
 
@@ -47,7 +55,7 @@ class DragonflyPlus(Topology):
             spine = (island * shape.slices[1] + plane) * spines + port % spines
             return MeshEnd(spine, port // spines)
 
-        return end(here, pair), end((here + 1 + pair % (islands - 1)) % islands, pair + pairs)
+        return end(here, ports[pair]), end((here + ahead[pair]) % islands, ports[pair + pairs])
 
 
 def _port_pairs(shape: Shape) -> int:

@@ -76,7 +76,7 @@ class Topology(Protocol):
         """The switches on the longest path, unless it goes up the tree and down again."""
         return None
 
-    def mesh_links(self, shape: Shape, islands: int) -> tuple[MeshEnd, MeshEnd]:
+    def mesh_links(self, shape: Shape, islands: int, is_format_1: bool) -> tuple[MeshEnd, MeshEnd]:
         """Only a meshed topology has any."""
         raise ValueError(f"a {self.title} fabric has no links between its islands' own switches")
 

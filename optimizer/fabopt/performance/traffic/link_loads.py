@@ -9,8 +9,8 @@ from fabopt.performance.traffic.dragonfly_paths import NO_PATH, trace_dragonfly
 from fabopt.structs import Flags, Floats, Ints
 
 _WORD_BITS = 64
-_ROUNDS = 40
-_FIRST_MARGIN, _MARGIN_DECAY, _DAMPING = 0.5, 0.87, 0.7
+_ROUNDS = 64
+_FIRST_MARGIN, _MARGIN_DECAY, _DAMPING, _MOMENTUM = 0.5, 0.923, 0.7, 0.7
 
 
 class Bundles(NamedTuple):
@@ -98,15 +98,18 @@ class Routes:
         """The weights of paths that leave the fullest bundle emptiest, and the loads they give.
 
         Each round turns traffic away from the bundles within a shrinking margin of the fullest.
+        Without Nesterov's momentum the steps die out before needless detours are emptied.
         """
-        weights = gbps / gbps.max(initial=1.0)
+        weights, trend = gbps / gbps.max(initial=1.0), np.zeros(len(gbps))
         load = self.loads(weights, True)
         best, least, margin = (weights, load), np.inf, _FIRST_MARGIN
         for _ in range(_ROUNDS if len(load) else 0):
             fill = (load + background) / gbps
             if fill.max() < least * (1 - 1e-9):
                 best, least = (weights, load), fill.max()
-            weights = weights / np.maximum(fill / (fill.max() * (1 - margin)), 1.0) ** _DAMPING
+            step = _DAMPING * np.log(np.maximum(fill / (fill.max() * (1 - margin)), 1.0))
+            trend = np.where(step > 0, _MOMENTUM * trend + step, 0.0)
+            weights = weights * np.exp(-step - _MOMENTUM * trend)
             before, load = load, self.loads(weights, True)
             if np.abs(load - before).max() <= 1e-9 * load.max():
                 break

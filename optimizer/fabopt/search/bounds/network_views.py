@@ -83,7 +83,11 @@ class NetworkViews:
         context, views, topologies = space.context, self.table, partials.shapes["topology"]
         rows = np.flatnonzero((views["unknown_levels"] == 0) & (views["levels"] > 0))
         last = self._last[rows]
-        islands = -(-context.nodes // views["nodes"][rows, last]) + context.site.extra_groups
+        # The fewest islands take the fewest detours. A fleet is timed by its shape, with the most.
+        sizes = views["nodes"][rows, last]
+        islands = -(-context.nodes // sizes.clip(max=max(context.site.max_hall_nodes, 1)))
+        if context.instance.fleet:
+            islands = -(-context.nodes // sizes) + context.site.extra_groups
         kinds, kind = np.unique(islands * len(TOPOLOGIES) + topologies[rows], return_inverse=True)
         exits = [
             TOPOLOGIES[topology].island_exit(
