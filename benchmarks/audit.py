@@ -1,6 +1,6 @@
 """The figures of docs/audit.md and of the flow count in docs/traffic.md.
 
-Usage: python benchmarks/audit.py [speed] [round-trip] [plans] [closed-form] [simgrid]
+Usage: python benchmarks/audit.py [speed] [round-trip] [plans] [closed-form] [simgrid] [place]
 """
 
 import json
@@ -128,12 +128,31 @@ def simgrid(folder: Path) -> None:
                 print(f"  seed {row.seed}, {row.collective}: {row.error:+.1%}")
 
 
+def place(folder: Path) -> None:
+    """Four of six free hosts, in every order, under the layout that `place` chose."""
+    losses, gaps, false_bounds = [], [], 0
+    for seed in range(60):
+        placed, times_s = flow_cases.beside_every_placement(seed, folder)
+        best_s = min(times_s.values())
+        losses.append(times_s[placed.jobs[0].hosts] / best_s - 1)
+        gaps.append(placed.gap)
+        false_bounds += placed.bound > best_s * (1 + 1e-9)
+        if losses[-1] > 0.005:
+            print(f"  seed {seed}: {losses[-1]:.1%} slower than the best", flush=True)
+    print(
+        f"{len(losses)} placements: {sum(loss <= 0.005 for loss in losses)} within 0.5% of the "
+        f"best, the worst {max(losses):.1%} over it; {sum(gap <= 0.005 for gap in gaps)} proven, "
+        f"{false_bounds} bounds above the best"
+    )
+
+
 PARTS = {
     "speed": speed,
     "round-trip": round_trip,
     "plans": plans,
     "closed-form": closed_form,
     "simgrid": simgrid,
+    "place": place,
 }
 
 if __name__ == "__main__":

@@ -53,6 +53,19 @@ def is_host(name):
     return not name.startswith(("leaf", "spine", "agg", "core"))
 
 
+def instance(**job):
+    return fabopt.parse_instance(small_data() | {"jobs": [JOB | job]})
+
+
+def of(rows, device):
+    return [row for row in rows if row["a_device"] == device]
+
+
+def swap(one, other):
+    for column in ("b_device", "b_port"):
+        one[column], other[column] = other[column], one[column]
+
+
 def damaged(rows, seed, each=3):
     """The rows, and how often each (kind, device) must be found.
 
@@ -76,8 +89,7 @@ def damaged(rows, seed, each=3):
             # Two hosts that disagree about a leaf need a third to tell which is right.
             is_clear = touched.isdisjoint(ends) and min(map(on_leaf.get, ends)) > 2 * len(links)
             if kind == "crossed-rail" and stage == "host" and len(ends) == 2 and is_clear:
-                for column in ("b_device", "b_port"):
-                    one[column], other[column] = other[column], one[column]
+                swap(one, other)
                 touched |= ends
             elif kind == "slow-link" or len(links) == 1:
                 kind, one["gbps"] = "slow-link", str(int(one["gbps"]) // 2)

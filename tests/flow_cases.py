@@ -4,7 +4,7 @@ import json
 import random
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, permutations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +15,12 @@ from scipy.sparse import coo_array
 
 import contention_cases as cases
 import fabopt
-from damage_cases import exported, is_host, write_rows
+from damage_cases import exported, is_host, of, small_data, swap, write_rows
 from export_readers import run
-from fabopt.fabric.capacities import campus_latency_s, paths_of
+from fabopt.fabric.capacities import campus_latency_s, design_paths
 from fabopt.fabric.wiring import graph_of
 from fabopt.instance.job import Job, Layout
+from fabopt.performance.cluster import traffic_time_s
 from fabopt.performance.pattern import Pattern, gpu_of_rank
 from fabopt.performance.traffic.closed_form import count_pattern
 from fabopt.performance.traffic.flow_count import FlowCount
@@ -27,11 +28,17 @@ from fabopt.performance.traffic.flow_network import flow_network
 from fabopt.performance.traffic.flows import DP, EP, PP
 from fabopt.performance.training.collectives import all_gather_s, all_to_all_s, send_s
 from fabopt.performance.workload import workload_of
+from fabopt.solution.built import built_of
 from fabopt.solution.job_view import Line
 from fabopt.solution.opening import cluster_of, design_of
+from fabopt.solution.placed_score import gpus_on
 
 GPUS, BYTES = cases.GPUS, cases.BYTES
 ROUTINGS = ("hashed", "adaptive", "sprayed")
+SMALL_MOE = (
+    fabopt.builtin_catalog().models["qwen3-235b-a22b"].model_copy(update={"layers": 8}).model_dump()
+)
+SWITCHES = ({"switch": "qm9700"}, {"switch": "sn5600", "nic_ports": 1})
 
 
 def workload_on(solution, at_line_rate=False):
@@ -50,7 +57,7 @@ def beside_closed_form(solution, seed):
     design, workload, rng = design_of(solution), workload_on(solution), random.Random(seed)
     node, graph, cluster = workload.node, graph_of(design), cluster_of(solution)[1]
     nodes = design.context.nodes
-    line, paths = Line(design, np.arange(nodes)), paths_of(design.context, design.shape)
+    line, paths = Line(design, np.arange(nodes)), design_paths(design)
     strip = line.strip(paths, campus_latency_s(design), nodes * node.gpus)
     pp = rng.choice([pp for pp in (1, 2, 4) if pp <= nodes])
     stage = nodes // pp * node.gpus
@@ -94,6 +101,34 @@ def broken(rows, rng):
     elif draw < 0.4:
         port["gbps"] = str(int(port["gbps"]) // 2)
     return rows
+
+
+def beside_every_placement(seed, folder, job_hosts=4):
+    """`place` on nine damaged servers in three blocks, and the time of every order of hosts."""
+    rng, gpus = random.Random(seed), job_hosts * GPUS
+    data = small_data(tiers=[{"down": 3, "up": 2}, {"count": 2}], **SWITCHES[seed % 2])
+    data["compute"] = {"node": "hgx-h100", "gpus": 9 * GPUS}
+    solution = fabopt.solve(fabopt.parse_instance(data), explain="none")
+    rows = broken(exported(solution, folder), rng)
+    for host in rng.sample(cluster_of(solution)[0][::3], 2):
+        swap(*rng.sample(of(rows, host), 2))
+    pp = rng.choice([1, 2])
+    layout = {"tp": rng.choice([1, 2]), "cp": 1, "pp": pp, "ep": rng.choice([8, gpus // pp])}
+    job = {"model": SMALL_MOE, "seq_len": 2048, "global_batch": 64, "layout": layout}
+    asked = fabopt.parse_instance(data | {"jobs": [job | {"gpus": gpus}]})
+    path = write_rows(folder / "links.csv", rows)
+    free = sorted(rng.sample(cluster_of(solution)[0], job_hosts + 2))
+    placed, fabric = fabopt.place(asked, path, nodes=free), fabopt.read_fabric(path)
+    built, layout = built_of(placed.fabric, placed.catalog), placed.jobs[0].layout
+    workload = built.workload(asked.jobs[0], placed.catalog, placed.time_model)
+    network, state = flow_network(fabric.graph, fabric.homes.shape[1])
+    state, times_s = state.of_hosts([fabric.names.index(name) for name in built.names]), {}
+    for hosts in permutations(free, len(placed.jobs[0].hosts)):
+        ranks = gpus_on(built.numbers(hosts, "hosts"), layout, GPUS)
+        mode = built.cluster.routing.mode
+        count = FlowCount(workload, layout, built.cluster, ranks, network, state, mode)
+        times_s[hosts] = traffic_time_s(workload, layout, count.traffic())
+    return placed, times_s
 
 
 class Paths:
@@ -218,7 +253,7 @@ def compare(seed, folder, routing, most_nodes=32, pieces=3_000):
         fabric = fabopt.read_fabric(write_rows(folder / "links.csv", each))
         network, state = flow_network(fabric.graph, fabric.homes.shape[1])
         order = [fabric.names.index(host) for host in hosts]
-        state = state._replace(port_leaf=state.port_leaf[order], port_gbps=state.port_gbps[order])
+        state = state.of_hosts(order)
         count = FlowCount(
             workload, layout, replace(cluster, levels=()), gpus, network, state, routing
         )

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 import damage_cases as cases
 import fabopt
-from damage_cases import JOB, found, small, small_data, write_rows
+from damage_cases import found, instance, of, small, swap, write_rows
 from fabopt.cli.main import main
 from fabopt.export import compute_fabric, csv_tables, graphml
 from fabopt.fabric.wiring import graph_of
@@ -33,21 +33,8 @@ def audit(tmp_path):
     return lambda rows, **given: fabopt.audit_fabric(write_rows(tmp_path / "a.csv", rows), **given)
 
 
-def instance(**job):
-    return fabopt.parse_instance(small_data() | {"jobs": [JOB | job]})
-
-
-def of(rows, device):
-    return [row for row in rows if row["a_device"] == device]
-
-
 def without(rows, *devices):
     return [row for row in rows if {row["a_device"], row["b_device"]}.isdisjoint(devices)]
-
-
-def swap(one, other):
-    for column in ("b_device", "b_port"):
-        one[column], other[column] = other[column], one[column]
 
 
 # Clos of two to four tiers, rail-only, Dragonfly+ and islands apart, in each of four formats.
@@ -208,37 +195,6 @@ def test_a_job_runs_on_a_graph_that_is_no_tree(tmp_path):
     assert audit.step_time_s >= audit.repaired_step_time_s > 0
     with pytest.raises(fabopt.InputError, match=r"not a Clos: line 2 links s\d to s\d"):
         fabopt.clos_pins(fabopt.read_fabric(tmp_path / "a.csv"))
-
-
-@pytest.mark.parametrize(
-    "damage", ["uplinks", "cut off", "slow host", "adapter", "leaf", "crossed"]
-)
-def test_jobs_are_placed_around_the_damage(damage, rows, tmp_path):
-    if damage == "slow host":
-        of(rows, "node0003")[2]["gbps"] = "50"
-    if damage == "crossed":
-        swap(*of(rows, "node0003")[:2])
-    lost = {
-        "uplinks": of(rows, "leaf0002")[1:],
-        "cut off": [row for n in range(1, 9) for row in of(rows, f"leaf000{n}")],
-        "adapter": of(rows, "node0003")[:3],
-        "leaf": [row for row in rows if "leaf0002" in row.values()],
-    }.get(damage, [])
-    path = cases.write_records(tmp_path / "a.txt", [row for row in rows if row not in lost])
-    placed, intact = (fabopt.place(instance(gpus=128), each) for each in (path, small()))
-    assert "node0003" in intact.jobs[0].hosts and "node0003" not in placed.jobs[0].hosts
-    assert placed.objective == pytest.approx(intact.objective, rel=0.005)
-    assert fabopt.verify(placed).problems == ()
-
-
-def test_place_charges_crossed_rails_within_half_of_what_the_audit_does(rows, audit, tmp_path):
-    for host in ("node0003", "node0004", "node0011", "node0012", "node0019", "node0020"):
-        swap(*of(rows, host)[:2])
-    priced = audit(rows, instance=instance(gpus=128))
-    placed = fabopt.place(instance(gpus=128), tmp_path / "a.csv")
-    lost_s = priced.step_time_s - priced.repaired_step_time_s
-    assert lost_s > 0.01 * priced.step_time_s
-    assert 0.5 < (placed.objective - priced.repaired_step_time_s) / lost_s < 1.5
 
 
 @pytest.mark.parametrize("seed", [7, 9, 14, 17, 29, 32, 54, 57])

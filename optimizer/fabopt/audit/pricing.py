@@ -138,13 +138,11 @@ def price(
     rules = built.cluster.routing._replace(mode=routing)
     built = replace(built, cluster=replace(built.cluster, routing=rules))
     placed = _placed(instance, built)
-
-    def of_hosts(state: LinkState) -> LinkState:
-        return state._replace(port_leaf=state.port_leaf[hosts], port_gbps=state.port_gbps[hosts])
-
-    intact = _Timer(placed, built, states.network, of_hosts(states.repaired), routing)
+    intact = _Timer(placed, built, states.network, states.repaired.of_hosts(hosts), routing)
     damaged = (
-        _Timer(placed, built, states.network, of_hosts(states.built), routing) if works else intact
+        _Timer(placed, built, states.network, states.built.of_hosts(hosts), routing)
+        if works
+        else intact
     )
     intact_s, damaged_s = intact.times_s(), damaged.times_s()
     if np.isinf(intact_s).any():
@@ -164,10 +162,10 @@ def price(
         gain_s = alone_s = None
         if index < most:
             gain_s = saved_s(
-                damaged_s, damaged.times_s(of_hosts(states.after(states.built, [work])))
+                damaged_s, damaged.times_s(states.after(states.built, [work]).of_hosts(hosts))
             )
             only = states.after(states.repaired, [work], undo=True)
-            alone_s = saved_s(intact.times_s(of_hosts(only)), intact_s)
+            alone_s = saved_s(intact.times_s(only.of_hosts(hosts)), intact_s)
         rank = index >= most, alone_s is not None, -(gain_s or 0), -(alone_s or 0), index
         named = {"kind": work.kind, "device": work.device, "action": work.action}
         repairs.append(

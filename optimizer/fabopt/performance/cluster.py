@@ -56,7 +56,10 @@ def score_ranks(
 
 def time_ranks_s(workload: Workload, layout: Layout, cluster: Cluster, gpu_of_rank: Ints) -> float:
     """The same time alone, and inf if the traffic has no route."""
-    traffic = count_ranks(workload, layout, cluster, gpu_of_rank)
+    return traffic_time_s(workload, layout, count_ranks(workload, layout, cluster, gpu_of_rank))
+
+
+def traffic_time_s(workload: Workload, layout: Layout, traffic: Table[Traffic]) -> float:
     if np.isinf(traffic["fabric_s_per_byte"]).any():
         return math.inf
     return step_time_s(workload.work, layout_record(layout), traffic)

@@ -30,6 +30,7 @@ from fabopt.readers.cabling.formats import cabling_in
 from fabopt.readers.node_list import MAX_LIST_BYTES, is_node_list, read_node_list
 from fabopt.readers.slurm.slurm_topology import SlurmTopology, read_topology
 from fabopt.solution.built import FABRIC, Built
+from fabopt.solution.built_links import BuiltLinks
 from fabopt.solution.load import load_solution
 from fabopt.solution.opening import cluster_of, design_of
 from fabopt.solution.placed import HOST_NAME
@@ -88,7 +89,7 @@ def _of_cables(fabric: ImportedFabric, instance: Instance, catalog: Catalog) -> 
     graph = with_speeds(fabric, node.nics * nic.gbps / node.hosts)
     told = list(fabric.notes)
     view = _view(fabric, instance, catalog, flow_network(graph, fabric.homes.shape[1]), told)
-    told.append("Bandwidths are those of the file's links, with their damage.")
+    told.append("Jobs are timed flow by flow on the file's links, with their damage.")
     hosts, left_out = fabric.compute_hosts, []
     is_odd = view.is_odd_tray(hosts)
     is_unsafe = np.array([not re.fullmatch(HOST_NAME, fabric.names[host]) for host in hosts])
@@ -104,7 +105,8 @@ def _of_cables(fabric: ImportedFabric, instance: Instance, catalog: Catalog) -> 
     names = [fabric.names[host] for host in kept]
     built = _built(view, np.array(kept), names, instance, catalog, told)
     others = frozenset(graph.host_names()).difference(names)
-    return replace(built, other_hosts=others, left_out=tuple(left_out))
+    links = BuiltLinks(view.network, view.state.of_hosts(np.array(kept)))
+    return replace(built, other_hosts=others, left_out=tuple(left_out), links=links)
 
 
 def of_imported(

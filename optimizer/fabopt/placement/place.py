@@ -17,16 +17,18 @@ from fabopt.instance.checks import gpu_limits
 from fabopt.instance.instance import Instance
 from fabopt.instance.job import LayoutChoice
 from fabopt.instance.resolve import catalog_of
+from fabopt.performance.cluster import Cluster
 from fabopt.performance.constants import time_model_of
 from fabopt.performance.scorer import Scorer
 from fabopt.performance.workload import Workload
+from fabopt.placement.around_damage import AroundDamage, NewPlanner
 from fabopt.placement.baseline import baselines_of
 from fabopt.placement.builder import Placing
 from fabopt.placement.built_clusters import open_topology
 from fabopt.placement.demand import Shortage, gpus_of_jobs, largest_room, short_of, too_small
 from fabopt.placement.earlier import solved_placings, why_not_kept
 from fabopt.placement.families import Families
-from fabopt.placement.host_pool import Pool
+from fabopt.placement.host_pool import NO_HOSTS, Pool
 from fabopt.placement.planner import Planner, WeightedJob
 from fabopt.placement.repair import Repairer
 from fabopt.solution.blocks import SearchReport, Status
@@ -190,8 +192,18 @@ class _Search:
                 room = largest_room(built, self._free)
                 return too_small(workload, self._instance, built.host_gpus, room)
             self._ideals_s.append(ideal.step_time_s)
-        pool = Pool(workloads[0], built.cluster, self._free)
-        return Planner(self._weighted_jobs(workloads, gpus, pool), pool, self._stopping, starts)
+
+        def planner(cluster: Cluster, hosts: Ints, stopping: StoppingRule) -> Planner:
+            pool = Pool(workloads[0], cluster, hosts)
+            return Planner(self._weighted_jobs(workloads, gpus, pool), pool, stopping, starts)
+
+        return self._on_cluster(planner, NO_HOSTS)
+
+    def _on_cluster(self, planner: NewPlanner, held: Ints) -> Planner:
+        built, free, stopping = self._built, self._free, self._stopping
+        if built.links is None:
+            return planner(built.cluster, free, stopping)
+        return AroundDamage(planner, built, built.links, free, stopping, held)
 
     def _repairer(self, repair: Placed) -> Planner | Shortage:
         names = [job.name for job in repair.jobs]
@@ -208,10 +220,14 @@ class _Search:
             spares = len(self._free) - len(held_hosts) + lost
             return short_of(lost, spares, "the repair needs", ", or place the jobs anew")
         self._ideals_s = [job.ideal_step_time_s for job in repair.jobs]
-        pool = Pool(pinned[0], self._built.cluster, self._free)
-        jobs = self._weighted_jobs(pinned, [job.layout.gpus for job in repair.jobs], pool)
+        gpus = [job.layout.gpus for job in repair.jobs]
         earlier = [Placing(math.inf, j.layout, h) for j, h in zip(repair.jobs, hosts, strict=True)]
-        return Repairer(jobs, pool, self._stopping, earlier)
+
+        def repairer(cluster: Cluster, free: Ints, stopping: StoppingRule) -> Planner:
+            pool = Pool(pinned[0], cluster, free)
+            return Repairer(self._weighted_jobs(pinned, gpus, pool), pool, stopping, earlier)
+
+        return self._on_cluster(repairer, held_hosts)
 
     def _pinned(self, workload: Workload, earlier: PlacedJob) -> Workload:
         """The job with its earlier layout as its only choice."""

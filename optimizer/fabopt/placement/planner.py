@@ -91,18 +91,21 @@ class Planner:
 
     def offer(self, placings: Sequence[Placing], margin: float = TIE) -> bool:
         """Times the jobs together, and keeps them if they are the best so far."""
-        timed = []
-        held = [placing.held for placing in placings]
-        for index, (job, placing) in enumerate(zip(self.jobs, placings, strict=True)):
-            cluster = shared(self._cluster, held[index], rivals_of(held, index))
-            gpus = gpus_on(placing.hosts, placing.layout, self.pool.host_gpus)
-            time_s = time_ranks_s(job.families.workload, placing.layout, cluster, gpus)
-            timed.append(placing._replace(time_s=time_s))
+        pairs = zip(placings, self.times_s(placings), strict=True)
+        timed = [placing._replace(time_s=time_s) for placing, time_s in pairs]
         objective = sum(j.weight_per_s * p.time_s for j, p in zip(self.jobs, timed, strict=True))
         if objective >= self.objective * (1 - margin):
             return False
         self.best, self.objective = timed, objective
         return True
+
+    def times_s(self, placings: Sequence[Placing]) -> list[float]:
+        held, times_s = [placing.held for placing in placings], []
+        for index, (job, placing) in enumerate(zip(self.jobs, placings, strict=True)):
+            cluster = shared(self._cluster, held[index], rivals_of(held, index))
+            gpus = gpus_on(placing.hosts, placing.layout, self.pool.host_gpus)
+            times_s.append(time_ranks_s(job.families.workload, placing.layout, cluster, gpus))
+        return times_s
 
     def _is_open(self) -> bool:
         is_met = self.objective <= self.bound * (1 + self.stopping.gap + TIE) < math.inf

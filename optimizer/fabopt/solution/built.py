@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from fabopt.readers.slurm.slurm_topology import BlockPlan
 from fabopt.solution.placed import PlacedFabric, PlacedLevel, PlacedUnit
 from fabopt.solution.solution import Solution
 from fabopt.structs import Ints
+
+if TYPE_CHECKING:
+    from fabopt.solution.built_links import BuiltLinks
 
 # The outermost level of a cluster whose fabrics no switch joins. Nothing can cross it.
 FABRIC = "fabric"
@@ -48,6 +52,13 @@ class Built:
     """Hosts that count as failed, since the topology's file says so."""
     solution: Solution | None = None
     """The one that designed it."""
+    links: "BuiltLinks | None" = None
+    """If set, jobs are timed flow by flow on these, and the levels' exits are only estimates."""
+
+    @property
+    def tiers(self) -> list[HostLevel]:
+        """The levels that switches make, from the leaves up."""
+        return [level for level in self.cluster.levels if level.name != DAMAGE]
 
     @property
     def fabric_of_host(self) -> Ints:
@@ -110,6 +121,7 @@ class Built:
             gpu_ports=cluster.routing.gpu_ports,
             rails_meet=cluster.routing.rails_meet,
             sharp=self.sharp,
+            links=self.links.described(self.names) if self.links else None,
         )
 
     def _host_lists(self, unit_of_host: Ints) -> dict[int, str]:
@@ -151,7 +163,13 @@ def built_of(fabric: PlacedFabric, catalog: Catalog) -> Built:
         fabric.gpu_ports,
     )
     gpu, nic = catalog.gpus[node.gpu], catalog.nics[fabric.nic]
-    return Built(names, Cluster(domains, levels, routing), node, gpu, nic, fabric.sharp)
+    built = Built(names, Cluster(domains, levels, routing), node, gpu, nic, fabric.sharp)
+    if fabric.links is None:
+        return built
+    # The flow count loads scipy, which takes longer than most solves.
+    from fabopt.solution.built_links import links_of
+
+    return replace(built, links=links_of(fabric.links, number))
 
 
 def _limit(gbps: float) -> float | None:

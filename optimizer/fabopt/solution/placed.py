@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fabopt import files
 from fabopt.catalog.catalog import Catalog
@@ -15,6 +15,7 @@ from fabopt.solution.blocks import SearchReport, Status
 # Host names go into launch files, so a saved file may hold nothing else in their place.
 HOST_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
 Host = Annotated[str, Field(pattern=HOST_NAME)]
+MAX_HOST_PORTS = 1024
 
 
 class SlurmRequest(Record):
@@ -79,6 +80,38 @@ class PlacedLevel(Record):
     """Those that each unit keeps apart."""
 
 
+class PlacedBundles(Record):
+    """So many parallel links, of so many Gb/s in all, to each of some switches."""
+
+    peers: str
+    """As a host list, in which `s0` is the first of the `switches`."""
+    links: PositiveInt
+    gbps: PositiveFloat
+
+
+class PlacedPorts(Record):
+    """One port of each of some hosts."""
+
+    hosts: str
+    port: PositiveInt
+    gbps: PositiveFloat
+
+
+class PlacedSwitch(Record):
+    """What is plugged into a switch. A link between two is listed at the earlier."""
+
+    tier: NonNegativeInt
+    bundles: tuple[PlacedBundles, ...]
+    ports: tuple[PlacedPorts, ...]
+
+
+class PlacedLinks(Record):
+    """The links of a file of cables."""
+
+    host_ports: Annotated[int, Field(gt=0, le=MAX_HOST_PORTS)]
+    switches: tuple[PlacedSwitch, ...]
+
+
 class PlacedFabric(Record):
     """The cluster as the time model saw it."""
 
@@ -100,6 +133,8 @@ class PlacedFabric(Record):
     gpu_ports: PositiveInt = 1
     rails_meet: bool
     sharp: bool
+    links: PlacedLinks | None = None
+    """If set, the jobs are timed flow by flow on these, and `levels` are only estimates."""
 
 
 class Placed(Record):

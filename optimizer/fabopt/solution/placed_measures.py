@@ -8,12 +8,13 @@ from typing import NamedTuple
 from fabopt.errors import InputError
 from fabopt.fabric.figures import ROUNDING
 from fabopt.instance.job import Layout
+from fabopt.performance.cluster import routed_breakdown
 from fabopt.performance.training.step import StepTime
 from fabopt.performance.workload import Workload
 from fabopt.solution.blocks import Status
 from fabopt.solution.built import Built
 from fabopt.solution.placed import PlacedJob, SlurmRequest
-from fabopt.solution.placed_score import exposed_s, score_jobs, weights_per_s
+from fabopt.solution.placed_score import exposed_s, rivals_of, score_jobs, weights_per_s
 from fabopt.structs import Ints
 
 
@@ -33,11 +34,11 @@ def measure_jobs(
     baselines: Sequence[Baseline],
     ideals_s: Sequence[float],
 ) -> list[PlacedJob]:
-    steps = score_jobs(workloads, layouts, built.cluster, hosts, idle)
+    steps = _steps(built, workloads, layouts, hosts, idle)
     others: Sequence[StepTime | None] = [None] * len(steps)
     if all(len(each.hosts) for each in baselines):
         with suppress(InputError):
-            others = score_jobs(workloads, layouts, built.cluster, [b.hosts for b in baselines])
+            others = _steps(built, workloads, layouts, [b.hosts for b in baselines])
     return [
         PlacedJob(
             name=workloads[index].job.name,
@@ -55,6 +56,24 @@ def measure_jobs(
         )
         for index, (step, other) in enumerate(zip(steps, others, strict=True))
     ]
+
+
+def _steps(
+    built: Built,
+    workloads: Sequence[Workload],
+    layouts: Sequence[Layout],
+    hosts: Sequence[Ints],
+    idle: Sequence[Ints] = (),
+) -> list[StepTime]:
+    """Only on a solution, which has no `links`, does a job hold idle hosts."""
+    if built.links is None:
+        return score_jobs(workloads, layouts, built.cluster, hosts, idle)
+    steps = []
+    for index, (workload, layout) in enumerate(zip(workloads, layouts, strict=True)):
+        links = built.links.shared(built.tiers, hosts[index], rivals_of(hosts, index))
+        traffic = links.traffic(workload, layout, built.cluster, hosts[index])
+        steps.append(routed_breakdown(workload, layout, traffic))
+    return steps
 
 
 def objective_of_jobs(workloads: Sequence[Workload], jobs: Sequence[PlacedJob]) -> float:

@@ -23,6 +23,10 @@ class LinkState(NamedTuple):
     """By host and port; UNKNOWN if its link is down."""
     port_gbps: Floats
 
+    def of_hosts(self, hosts: Ints) -> "LinkState":
+        """With only these hosts, numbered in this order."""
+        return self._replace(port_leaf=self.port_leaf[hosts], port_gbps=self.port_gbps[hosts])
+
 
 @dataclass(frozen=True, eq=False)
 class FlowNetwork:
