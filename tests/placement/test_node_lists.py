@@ -146,6 +146,43 @@ def test_a_cut_or_contradictory_file_is_refused(saved, data, keys, message):
         fabopt.place(fabopt.parse_instance(INSTANCE), saved(data), topology_labels=keys)
 
 
+def in_clique(name, pod):
+    return node(name, {TOPOGRAPH[0]: pod, TOPOGRAPH[1]: "r0", "nvidia.com/gpu.clique": "c"})
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("data", "last"),
+    [
+        (kubernetes() | {"metadata": {"continue": "x"}}, '"continue"'),
+        (aws() | {"NextToken": "x"}, '"NextToken"'),
+        (with_item(node("n3", {})), '"name"'),
+        (with_item(node("a;$(b)", {"note": '}], "name": {'})), '"name":'),
+        (with_item(node("odd", {TOPOGRAPH[1]: "r0"})), '"labels"'),
+        (with_item(node("odd", {"example.com/rack": 7})), '"example.com/rack"'),
+        (with_item(node("odd", {}) | {"kind": "Pod"}), '"Pod"'),
+        (with_item(node("odd", {}, gpus="many")), '"allocatable"'),
+        (with_item({"metadata": {"uid": "1"}}), '"metadata": {\n    "uid"'),
+        (node("lone", {}, gpus="many"), '"allocatable"'),
+        ({"items": [in_clique("a", "p0"), in_clique("b", "p1")]}, '"labels"'),
+        (with_instance("nn-top", "nn-p1", "nn-r0"), '"NetworkNodes"'),
+        (with_instance("nn-top", "nn-p1"), '"NetworkNodes"'),
+        ({"Instances": aws(1)["Instances"] * 2}, '"InstanceId"'),
+    ],
+)
+def test_a_contradiction_is_named_by_its_line(data, last, newline, tmp_path):
+    text = json.dumps(data, indent=1)
+    (tmp_path / "nodes.json").write_text(text, encoding="utf-8-sig", newline=newline)
+    line = text[: text.rindex(last)].count("\n") + 1
+    with pytest.raises(fabopt.InputError, match=f"nodes.json: line {line}: "):
+        read_node_list(tmp_path / "nodes.json")
+
+
+def test_a_repeated_key_is_named_by_its_line(saved):
+    with pytest.raises(fabopt.InputError, match=r"line 2: items\[0\].kind: is given twice"):
+        read_node_list(saved('{"items": [\n{"kind": "Node", "kind": "Pod"}]}'))
+
+
 def test_keys_from_the_bottom_up_are_refused(saved):
     data = kubernetes(["row", "rack"])
     for n in range(16):

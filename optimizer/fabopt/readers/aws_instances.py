@@ -35,16 +35,20 @@ def topology_of_instances(
             "save it again without --no-paginate, --max-items or --max-results"
         )
     names = [each.name for each in response.instances]
-    check_names(names)
+    check_names(names, "Instances[{}].InstanceId")
     types = {each.name: each.type or "" for each in response.instances if each.network_nodes}
     if not types:
         raise InputError("Instances: none has NetworkNodes; only running ones of some types do")
     alike = of_one_type(types, wanted)
     paths = [
         NodePath(
-            each.name, each.zone or "", tuple(each.network_nodes or ()), each.ultraserver or ""
+            each.name,
+            each.zone or "",
+            tuple(each.network_nodes or ()),
+            each.ultraserver or "",
+            f"Instances[{index}].NetworkNodes",
         )
-        for each in response.instances
+        for index, each in enumerate(response.instances)
         if each.name in alike
     ]
     _check_tree(paths)
@@ -61,7 +65,7 @@ def _check_tree(paths: Sequence[NodePath]) -> None:
     for path in paths:
         if len(path.units) != len(paths[0].units):
             raise InputError(
-                f"{path.name} has {len(path.units)} NetworkNodes, "
+                f"{path.field}: {path.name} has {len(path.units)} NetworkNodes, "
                 f"but {paths[0].name} has {len(paths[0].units)}"
             )
         for depth, unit in enumerate(path.units):
@@ -71,5 +75,6 @@ def _check_tree(paths: Sequence[NodePath]) -> None:
                 path.units[:depth],
             ):
                 raise InputError(
-                    f"{other.name} and {path.name} put the network node {unit[:80]!r} in two places"
+                    f"{path.field}: {other.name} and {path.name} put the network node "
+                    f"{unit[:80]!r} in two places"
                 )

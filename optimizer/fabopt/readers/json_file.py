@@ -9,6 +9,7 @@ from typing import Any
 from fabopt.errors import InputError
 from fabopt.files import MAX_INPUT_BYTES, StrPath, read_text
 from fabopt.instance.paths import Location, field_path
+from fabopt.readers.json_lines import with_line
 
 MAX_NESTING = 32
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
@@ -19,7 +20,11 @@ class _RepeatedKey(dict[str, Any]):
 
 
 def read_json(
-    path: StrPath, max_bytes: int = MAX_INPUT_BYTES, *, finite: bool = True
+    path: StrPath,
+    max_bytes: int = MAX_INPUT_BYTES,
+    *,
+    finite: bool = True,
+    with_lines: bool = False,
 ) -> dict[str, Any]:
     """The object in a JSON file; duplicate keys, deep nesting and, if `finite`, NaN are refused."""
     text = read_text(path, max_bytes)
@@ -27,7 +32,10 @@ def read_json(
         data = json.loads(text, object_pairs_hook=_object)
         if not isinstance(data, dict):
             raise InputError("must hold one object, in braces")
-        check_plain(data, finite=finite)
+        try:
+            check_plain(data, finite=finite)
+        except InputError as error:
+            raise InputError(with_line(str(error), text) if with_lines else str(error)) from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"{path}: {where}: not valid JSON: {_syntax_fix(error)}") from None

@@ -70,6 +70,8 @@ class _Node(NamedTuple):
     labels: dict[str, str]
     gpus: int | None
     is_up: bool
+    field: str
+    """Of its labels."""
 
 
 def topology_of_nodes(
@@ -107,25 +109,30 @@ def topology_of_nodes(
 
 
 def _nodes(data: Mapping[str, object]) -> list[_Node]:
-    listing = validate(_List, {"items": [data]} if data.get("kind") == "Node" else data)
+    listing = validate(_List, data)
     if listing.metadata.get("continue"):
         raise InputError("metadata.continue: this is one page of a longer list; save all of it")
-    if kinds := sorted({item.kind for item in listing.items} - {"Node"}):
-        raise InputError(f"lists a {kinds[0][:40]!r}; give the output of kubectl get nodes -o json")
+    for index, item in enumerate(listing.items):
+        if item.kind != "Node":
+            raise InputError(
+                f"items[{index}].kind: lists a {item.kind[:40]!r}; "
+                "give the output of kubectl get nodes -o json"
+            )
     if not listing.items:
         raise InputError("items: lists no nodes")
-    check_names([item.metadata.name for item in listing.items])
-    return [_node(item) for item in listing.items]
+    check_names([item.metadata.name for item in listing.items], "items[{}].metadata.name")
+    return [_node(item, f"items[{index}]") for index, item in enumerate(listing.items)]
 
 
-def _node(item: _Item) -> _Node:
+def _node(item: _Item, field: str) -> _Node:
     status, name = item.status or _Status(), item.metadata.name
     counts = [status.allocatable[key] for key in _GPU_RESOURCES if key in status.allocatable]
     if not all(count.isdecimal() and len(count) < 10 for count in counts):
-        raise InputError(f"node {name}: status.allocatable: its GPUs are not a whole number")
+        raise InputError(f"{field}.status.allocatable: the GPUs of {name} are not a whole number")
     is_ready = all(each.status == "True" for each in status.conditions if each.type == "Ready")
     is_up = is_ready and not (item.spec and item.spec.unschedulable)
-    return _Node(name, item.metadata.labels or {}, max(map(int, counts), default=None), is_up)
+    gpus = max(map(int, counts), default=None)
+    return _Node(name, item.metadata.labels or {}, gpus, is_up, f"{field}.metadata.labels")
 
 
 def _given_keys(nodes: Sequence[_Node], keys: Sequence[str]) -> list[str]:
@@ -162,11 +169,11 @@ def _known_keys(nodes: Sequence[_Node]) -> list[str]:
 def _path(node: _Node, keys: Sequence[str], domain_key: str) -> NodePath:
     if missing := [key for key in keys if not node.labels.get(key)]:
         raise InputError(
-            f"node {node.name} has the label {keys[-1]} but not {missing[0]}; "
+            f"{node.field}: node {node.name} has the label {keys[-1]} but not {missing[0]}; "
             "label it, or list the keys to use with --topology-labels"
         )
     # On one's own site, a zone may be no more than a rack.
     in_cloud = any(keys[-1] in scheme for scheme in _CLOUD_KEYS)
     zone = node.labels.get("topology.kubernetes.io/zone", "") if in_cloud else ""
     units = tuple(node.labels[key] for key in keys)
-    return NodePath(node.name, zone, units, node.labels.get(domain_key, ""))
+    return NodePath(node.name, zone, units, node.labels.get(domain_key, ""), node.field)

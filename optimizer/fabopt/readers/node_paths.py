@@ -22,17 +22,27 @@ class NodePath(NamedTuple):
     """From the top down, as many for each node. A unit is known by its whole path."""
     domain: str
     """Its NVLink domain, or empty."""
+    field: str
+    """Where the file says this."""
 
 
-def check_names(names: Sequence[str]) -> None:
-    """Names go into host lists and launch files, so nothing else may stand in their place."""
+def check_names(names: Sequence[str], field: str) -> None:
+    """Names go into host lists and launch files, so nothing else may stand in their place.
+
+    `field` is where the file has each, with braces for its index.
+    """
     if len(names) > MAX_HOSTS:
         raise InputError(f"{len(names):,} nodes pass the limit of {MAX_HOSTS:,}")
-    for name, count in Counter(names).items():
+    seen = set[str]()
+    for index, name in enumerate(names):
+        at = field.format(index)
         if not _NAME.fullmatch(name):
-            raise InputError(f"{name[:80]!r} is not a node's name; use letters, digits, - _ and .")
-        if count > 1:
-            raise InputError(f"node {name} is listed {count} times; keep one")
+            raise InputError(
+                f"{at}: {name[:80]!r} is not a node's name; use letters, digits, - _ and ."
+            )
+        if name in seen:
+            raise InputError(f"{at}: node {name} is listed {names.count(name)} times; keep one")
+        seen.add(name)
 
 
 def of_one_type(type_of_node: dict[str, str], wanted: Collection[str] | None) -> set[str]:
@@ -86,7 +96,7 @@ def _levels_above_domains(nodes: Sequence[NodePath], depth: int) -> int:
                 depth -= 1
             if first.zone != other.zone or not depth:
                 raise InputError(
-                    f"{first.name} and {other.name} share the NVLink domain {domain[:80]!r}, "
-                    "but no unit of the network; correct one of them"
+                    f"{other.field}: {first.name} and {other.name} share the NVLink domain "
+                    f"{domain[:80]!r}, but no unit of the network; correct one of them"
                 )
     return depth
