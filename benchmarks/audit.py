@@ -1,6 +1,7 @@
-"""The figures of docs/audit.md and of the flow count in docs/traffic.md.
+"""The figures of docs/audit.md, and of the flow count, files of cables and upgrades elsewhere.
 
 Usage: python benchmarks/audit.py [speed] [round-trip] [plans] [closed-form] [simgrid] [place]
+                                  [upgrades]
 """
 
 import json
@@ -20,6 +21,7 @@ import contention_cases
 import damage_cases
 import fabopt
 import flow_cases
+import upgrade_cases
 
 JOB = {"model": "llama3-405b", "seq_len": 8192, "global_batch": 12288}
 MOE = {"model": "mixtral-8x22b", "seq_len": 4096, "global_batch": 2048}
@@ -146,6 +148,27 @@ def place(folder: Path) -> None:
     )
 
 
+def upgrades(folder: Path) -> None:
+    """Odd seeds start from the exported links."""
+    clusters, designs, complete, first = 0, 0, 0, 0
+    for seed in range(100, 136):
+        options, steps = upgrade_cases.beside_every_upgrade(seed, folder)
+        if not (steps := [step for step in steps if step.gain > 0.005]):
+            continue
+        missed = upgrade_cases.unmatched(options, steps)
+        best = max(step.gain / max(step.buy_usd, 1) * 1e6 for step in steps)
+        share = options[0].gain_per_million_usd / best if options else 0
+        clusters, designs = clusters + 1, designs + len(steps)
+        complete, first = complete + (not missed), first + (share > 1 - 1e-6)
+        if missed or share < 1 - 1e-6:
+            print(
+                f"  seed {seed}: {len(missed)} missed; the first has {share:.1%} of the best worth"
+            )
+    print(
+        f"{clusters} clusters, {designs:,} designs: {complete} lists complete, {first} best first"
+    )
+
+
 PARTS = {
     "speed": speed,
     "round-trip": round_trip,
@@ -153,6 +176,7 @@ PARTS = {
     "closed-form": closed_form,
     "simgrid": simgrid,
     "place": place,
+    "upgrades": upgrades,
 }
 
 if __name__ == "__main__":

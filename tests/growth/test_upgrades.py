@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import fabopt
 from fabopt.cli.main import main
+from upgrade_cases import beside_every_upgrade, unmatched
 
 # Every expert group spans the cluster, so the uplinks set the pace.
 JOB = {
@@ -56,6 +57,22 @@ def test_options_are_ranked_by_gain_per_dollar_and_each_is_a_solution():
         afresh = fabopt.solve(instance(solution.fabric.model_dump(), [JOB]), explain="none")
         speedup = installed().jobs[0].step_time_s / afresh.jobs[0].step_time_s
         assert one.gain == pytest.approx(speedup - 1, abs=1e-6)
+
+
+# Seeds that are odd start from the exported links.
+@pytest.mark.parametrize("seed", [10, 15])
+def test_no_design_gains_more_for_its_price_than_the_options(seed, tmp_path):
+    options, steps = beside_every_upgrade(seed, tmp_path)
+    assert len(steps) > 30 and unmatched(options, steps) == []
+    best = max(step.gain / max(step.buy_usd, 1) for step in steps if step.gain > 0.005)
+    assert options[0].gain_per_million_usd / 1e6 >= best * (1 - 1e-9)
+
+
+def test_a_ratio_that_whole_ports_could_not_reach_asks_for_nothing():
+    thin = instance(THIN | {"tiers": [{"down": 4}, {}]}, gpus=128)
+    before = fabopt.solve(thin, explain="none")
+    assert before.fabric.leaf_oversubscription == 2
+    assert 1 in {one.leaf_oversubscription for one in fabopt.expand(before, 128).upgrades.options}
 
 
 def test_the_bill_is_what_the_installed_parts_lack(tmp_path):

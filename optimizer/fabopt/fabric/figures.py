@@ -57,12 +57,17 @@ def figures_of(design: Design) -> Figures:
     for tier in range(shape.top):
         count = group_switches(shape, tier) * int(shape.up[tier])
         uplinks.append(_Uplinks(count, float(count * context.links[shape.link[tier + 1]].gbps)))
-    links = sum(
-        len(units.nodes) * stage_of(shape, context.links, tier).links
-        for tier, units in enumerate(design.tree)
-    )
+    links = link_count(design)
     copper_share = design.totals.copper_links / links if links else 1
     return _figures(design.hierarchy, context.node, context.nic, uplinks, copper_share)
+
+
+def link_count(design: Design) -> int:
+    """Of the compute fabric."""
+    return sum(
+        len(units.nodes) * int(stage_of(design.shape, design.context.links, tier).links)
+        for tier, units in enumerate(design.tree)
+    )
 
 
 def graph_figures(graph: FabricGraph, copper_share: float) -> Figures:

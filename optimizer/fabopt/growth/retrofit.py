@@ -113,10 +113,12 @@ class Retrofit:
                     break
 
     def _proof(self, instance: Instance, budget: Budget) -> Proof:
+        return Proof(self._problem(instance), budget, self.stop, self.stop.gap)
+
+    def _problem(self, instance: Instance) -> Problem:
         # What stands has settled the fabric's kind, and the cheapest purchase wins.
         instance = instance.model_copy(update={"max_other_slowdown": None})
-        problem = Problem(instance, self.catalog, self.solver, self.scorers)
-        return Proof(problem, budget, self.stop, self.stop.gap)
+        return Problem(instance, self.catalog, self.solver, self.scorers)
 
     def _whole_budget(self, wasted_usd: float) -> Budget:
         """What the larger cluster may be worth: the purchase, and the installed parts in use."""

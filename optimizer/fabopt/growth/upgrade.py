@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple, cast
@@ -9,18 +10,23 @@ from typing import NamedTuple, cast
 from fabopt.errors import InputError
 from fabopt.fabric.description import Fabric, describe
 from fabopt.fabric.design import Design
+from fabopt.fabric.expansion.grown import grown_from
+from fabopt.fabric.expansion.rewiring import Rewiring
 from fabopt.fabric.figures import Figures, figures_of
 from fabopt.growth.retrofit import KEPT_WITH_LEAVES, Retrofit, Way
+from fabopt.growth.small_steps import SmallStep, small_steps
 from fabopt.instance.choice import Range, Ratios, allows, listed
 from fabopt.instance.fabric import FabricChoice, TierChoice
 from fabopt.instance.instance import Instance
 from fabopt.objectives import COST, STEP_TIME
-from fabopt.search.evaluation import ORDER_WORK
+from fabopt.search.evaluation import ORDER_WORK, evaluate
 from fabopt.search.job_placer import JobPlacer
 from fabopt.search.problem import Problem
+from fabopt.search.sizing import Sizing
 from fabopt.solution.blocks import ComputeResult
 from fabopt.solution.explanation import Explanation
 from fabopt.solution.goal import objective_of
+from fabopt.solution.growth_measures import purchase_of
 from fabopt.solution.growth_records import UpgradeOption, Upgrades
 from fabopt.solution.opening import design_of
 from fabopt.solution.solution import Solution
@@ -32,6 +38,8 @@ _NO_GAIN = 5e-4
 _USUAL_RATIOS = (8.0, 4.0, 2.0, 1.5)
 # Whole ports leave a ratio up to about this much under the one that was asked for.
 _ROUNDING = 1.15
+# Pricing a design takes as long as its links and so many more. Each way to keep gets this much.
+_LEAST_LINKS, _FITTING_WORK, _FEWEST_FITS = 2_000, 150_000, 2
 _SIZES = ("tiers", "tier_count", "islands", "island_gpus", "pod_gpus")
 _RATIOS = ("leaf_oversubscription", "island_oversubscription")
 _AFRESH = "builds what a new cluster would get"
@@ -88,6 +96,7 @@ class Upgrade(Retrofit):
             _wanted(getattr(asked, name), now) for name, now in zip(_RATIOS, self.now, strict=True)
         ]
         """For each ratio, the values that the instance asks for in place of the installed one."""
+        self._small_steps: list[Way] = []
         lifted: dict[str, Range[float] | None] = dict.fromkeys(_SIZES)
         for name, wanted, now in zip(_RATIOS, self.wanted, self.now, strict=True):
             lifted[name] = Range[float](min=min(1.0, now, *wanted), max=max(1.0, now, *wanted))
@@ -97,6 +106,7 @@ class Upgrade(Retrofit):
         """The option of that rank, from 1, with the list of them all."""
         with self.stop.running():
             self._search()
+            self._add_small_steps()
         ranked, stopped_by = self._ranked(), self.stop.stopped_by
         if not ranked:
             explanation = Explanation(summary=(self._why_none(), *self._turned_down()))
@@ -142,6 +152,53 @@ class Upgrade(Retrofit):
         elif self.has_jobs:
             yield _AFRESH, asked
 
+    def _add_small_steps(self) -> None:
+        """Prices, as far as work allows, each that may beat all the ways that cost no more."""
+        if any(self.wanted) or not self._may_keep_switches():
+            return
+        was, links = self._as_installed, len(self.old_bill.graph.links.a)
+        score = (was.score if self.has_jobs else 1 / was.all_to_all_gbps) / (1 + self.stop.gap)
+        # A way that recables more is no reason to leave out one that keeps more.
+        rivals: list[str] = []
+        for keeps, pins in self._ways_to_keep():
+            rivals.append(keeps)
+            fabric = self.target.fabric.model_copy(update=pins)
+            problem = self._problem(self.target.model_copy(update={"fabric": fabric}))
+            space = problem.space(problem.sizings[0], self.stop)
+            tries = max(_FITTING_WORK // (links + _LEAST_LINKS), _FEWEST_FITS)
+            for step in small_steps(space, self.old, score, self.stop):
+                if tries and self._may_have_merit(step.least_usd, step.least_score, rivals):
+                    tries -= 1
+                    self._try_small_step(keeps, space.sizing, step, rivals)
+
+    def _may_have_merit(self, usd: float, score: float, rivals: list[str]) -> bool:
+        return not any(
+            way.keeps in rivals
+            and way.step.buy.total_usd <= usd
+            and self._score(way) <= score * (1 + _NO_GAIN)
+            for way in self.ways
+        )
+
+    def _try_small_step(
+        self, keeps: str, sizing: Sizing, step: SmallStep, rivals: list[str]
+    ) -> None:
+        """Its bill is quicker than its checks. Nobody asked for it, so a miss goes unsaid."""
+        known, ways = len(self.fits), len(self.ways)
+        with suppress(InputError):
+            bill = grown_from(self.old, step.design).bill
+            usd = purchase_of(Rewiring(self.old_bill, bill).buy).total_usd
+            if self._may_have_merit(usd, step.least_score, rivals):
+                found = evaluate(sizing, step.design, stop=self.stop)
+                is_miss = math.isfinite(found.score) and self._fit(keeps, found).miss
+                if is_miss and len(self.fits) > known:
+                    self.fits.popitem()
+        self._small_steps += self.ways[ways:]
+
+    def _score(self, way: Way) -> float:
+        return (
+            way.score if self.has_jobs else 1 / cast(Figures, way.solution.figures).all_to_all_gbps
+        )
+
     def _may_keep_switches(self) -> bool:
         """Not if the instance asks for other switches, or for other rails, planes or the like."""
         asked, old = self.target.fabric, self.installed
@@ -166,6 +223,9 @@ class Upgrade(Retrofit):
                 groups = {"island_gpus": old.island_gpus, "pod_gpus": old.pod_gpus}
                 yield "keeps the leaves and islands", in_place | speed | groups
             yield "keeps the leaves", in_place | speed
+            if len(tiers) > 2:
+                fewer = {"tiers": (*tiers[:-2], tiers[-1])}
+                yield "keeps the leaves, and drops a tier", kept | fewer | speed
             yield "keeps the leaves, on other uplinks", in_place
         yield "recables the same switch models", kept | speed
 
@@ -174,19 +234,20 @@ class Upgrade(Retrofit):
         found = [Ranked(way, self._described(way)) for way in self.ways]
         kept: list[Ranked] = []
         for one in sorted(found, key=lambda one: (one.option.buy_usd, -one.option.gain)):
-            if self._has_merit(one.option, [other.option for other in kept]):
+            if self._has_merit(one, [other.option for other in kept]):
                 kept.append(one)
         return sorted(kept, key=lambda one: -one.option.gain_per_million_usd)
 
-    def _has_merit(self, option: UpgradeOption, cheaper: list[UpgradeOption]) -> bool:
-        """A new design must beat all that cost less; another way, those that reach its ratios."""
+    def _has_merit(self, ranked: Ranked, cheaper: list[UpgradeOption]) -> bool:
+        """It must beat all that cost less; a way to a usual ratio, only those that reach that."""
+        option, is_small_step = ranked.option, any(ranked.way is way for way in self._small_steps)
         if option.text == _AFRESH and not any(self.wanted):
             return option.gain > max([0.0, *(other.gain for other in cheaper)]) + self.stop.gap
-        return all(
+        return (option.gain > self.stop.gap or not is_small_step) and all(
             option.gain > other.gain + self.stop.gap
             or 2 * option.cables_unplugged < other.cables_unplugged
             for other in cheaper
-            if Thinning.of(other).is_within(Thinning.of(option))
+            if is_small_step or Thinning.of(other).is_within(Thinning.of(option))
         )
 
     def _described(self, way: Way) -> UpgradeOption:
@@ -257,12 +318,13 @@ class Upgrade(Retrofit):
 
 
 def _wanted(choice: Ratios, installed: float) -> tuple[float, ...]:
-    """A choice that allows the installed ratio, or one that rounds to it, asks for nothing."""
+    """A choice that allows the installed ratio, or a thinner one, asks for nothing."""
     values: tuple[float, ...] = listed(choice)
-    if allows(choice, installed) or any(installed <= v < _ROUNDING * installed for v in values):
+    if allows(choice, installed) or any(value >= installed for value in values):
         return ()
     if isinstance(choice, Range):
-        return tuple({choice.max or installed, choice.min or 1.0})
+        ends = {choice.max or installed, choice.min or 1.0}
+        return tuple(end for end in ends if end < installed)
     return values
 
 
