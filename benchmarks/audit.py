@@ -9,7 +9,7 @@ import random
 import sys
 import tempfile
 from collections import Counter
-from itertools import compress, product
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ import upgrade_cases
 
 JOB = {"model": "llama3-405b", "seq_len": 8192, "global_batch": 12288}
 MOE = {"model": "mixtral-8x22b", "seq_len": 4096, "global_batch": 2048}
+SIMULATIONS = (("hashed", 10_000), ("adaptive", 10_000), ("adaptive", 3_000), ("adaptive", 1))
 SIZES = {
     "10,000 links": ("dgx-h100", "qm9700", 3_328, MOE, 6),
     "100,000 GPUs": ("dgx-b300", "q3400", 100_352, JOB, 12),
@@ -50,8 +51,10 @@ def speed(folder: Path) -> None:
             ("dump, priced", [dump, "--instance", instance]),
             ("CSV, priced", [table, "--instance", instance]),
             ("dump, plan", [dump, "--plan", folder / "plan.json"]),
+            ("place", [instance, "--topology", dump, "-o", folder / "placed.json"]),
         ):
-            used = run_fabopt("audit", *arguments, *outputs)
+            command = ["place", *arguments] if label == "place" else ["audit", *arguments, *outputs]
+            used = run_fabopt(*command)
             times = f"{used.wall_s:6.1f} s, {used.cpu_s:6.1f} s of CPU"
             print(f"  {label:<14}{times}, {used.peak_mib:6.0f} MiB", flush=True)
 
@@ -107,26 +110,30 @@ def closed_form(folder: Path) -> None:
                     print(f"  seed {seed}: {solution.fabric.topology}, {worst:.3f} times")
     for topology, each in ratios.items():
         equal = f"{each.count(1.0)} of {len(each)} placements equal"
+        equal += f", {sum(abs(ratio - 1) <= 0.01 for ratio in each)} within 1%"
         print(f"{topology:<16}{equal}; flows over closed form {min(each):.2f} to {max(each):.2f}")
 
 
 def simgrid(folder: Path) -> None:
     contention_cases.require_simgrid()
-    for pieces, routing in product((3_000, 1), ("hashed", "adaptive")):
+    for routing, pieces in SIMULATIONS:
         rows = [
             row
-            for seed in range(30)
+            for seed in range(1_000, 1_030)
             for row in flow_cases.compare(seed, folder, routing, pieces=pieces)
         ]
+        off = max(abs(row.model_s / row.fullest_s - 1) for row in rows)
         errors = np.array([row.error for row in rows])
         slowed = sum(row.simulated_s > 1.1 * row.intact_s for row in rows)
         print(
             f"{routing}, {pieces} pieces: {len(rows)} runs, {slowed} slowed by over 10%; "
             f"mean error {np.abs(errors).mean():.1%}, from {errors.min():+.1%} to "
-            f"{errors.max():+.1%}; {np.count_nonzero(np.abs(errors) <= 0.05)} within 5%"
+            f"{errors.max():+.1%}; {np.count_nonzero(np.abs(errors) <= 0.05)} within 5%; "
+            f"at most {off:.2%} from the fullest link",
+            flush=True,
         )
         for row in rows:
-            if abs(row.error) > 0.05 and pieces > 1:
+            if abs(row.error) > 0.05 and pieces == SIMULATIONS[0][1]:
                 print(f"  seed {row.seed}, {row.collective}: {row.error:+.1%}")
 
 

@@ -213,6 +213,8 @@ class Comparison(NamedTuple):
     model_s: float
     intact_s: float
     simulated_s: float
+    fullest_s: float
+    """The time of the fullest link, on the routes that SimGrid is given."""
 
     @property
     def error(self):
@@ -231,7 +233,8 @@ def collective_seconds(workload, layout, traffic):
 def in_pieces(routed, pieces):
     """SimGrid gives each transfer an equal share of a link, so a large one is cut into several.
 
-    Uncut, a flow that is spread over more paths would get more of a link than its neighbors.
+    Uncut, a flow that is spread over more paths would get more of a link than its neighbors. A
+    path that carries under a piece still counts as one, so there must be several for each path.
     """
     piece = sum(size for size, _ in routed) / pieces
     counts = [max(round(size / piece), 1) for size, _ in routed]
@@ -240,7 +243,7 @@ def in_pieces(routed, pieces):
     ]
 
 
-def compare(seed, folder, routing, most_nodes=32, pieces=3_000):
+def compare(seed, folder, routing, most_nodes=32, pieces=10_000):
     """Each collective on one random fabric, damaged, saved as a file and imported."""
     solution, rng = cases.random_fabric(seed, most_nodes), random.Random(seed)
     hosts, cluster = cluster_of(solution)
@@ -276,10 +279,16 @@ def compare(seed, folder, routing, most_nodes=32, pieces=3_000):
     problem = {"bytes_per_s": paths.bytes_per_s.tolist(), "phases": [p for _, p in phases]}
     script = Path(__file__).with_name("simgrid_flows.py")
     seconds = json.loads(run([cases.SYSTEM_PYTHON, "-I", script], input=json.dumps(problem)))
-    slowest = {}
-    for (name, _), time_s in zip(phases, seconds, strict=True):
-        slowest[name] = max(slowest.get(name, 0), time_s)
+    slowest, fullest = Counter(), Counter()
+    for (name, transfers), time_s in zip(phases, seconds, strict=True):
+        load = np.zeros(len(paths.bytes_per_s))
+        for size, path in transfers:
+            load[path] += size
+        slowest[name] = max(slowest[name], time_s)
+        fullest[name] = max(fullest[name], (load / paths.bytes_per_s).max())
     return [
-        Comparison(seed, routing, name, *(times[name] for times in predicted), time_s)
+        Comparison(
+            seed, routing, name, *(times[name] for times in predicted), time_s, fullest[name]
+        )
         for name, time_s in slowest.items()
     ]

@@ -82,6 +82,12 @@ def test_service_hosts_and_two_ways_to_name_adapters_are_no_faults(rows, audit):
     assert [(f.device, f.ports) for f in result.faults] == [("node0003", ("mlx5_6", "mlx5_7"))]
 
 
+def test_a_switch_that_hangs_on_leaves_is_held_to_the_speed_of_uplinks(rows, audit):
+    for row, leaf in zip(of(rows, "leaf0002"), ("03", "04", "05", "06"), strict=True):
+        row.update(b_device=f"leaf00{leaf}", b_port="60", gbps="200")
+    assert audit(rows).fault_counts() == {"slow-link": 4}
+
+
 def test_a_cable_into_another_block_joins_no_blocks(rows, audit):
     swap(of(rows, "node0002")[0], of(rows, "node0020")[0])
     result = audit(rows)

@@ -75,6 +75,12 @@ def test_a_ratio_that_whole_ports_could_not_reach_asks_for_nothing():
     assert 1 in {one.leaf_oversubscription for one in fabopt.expand(before, 128).upgrades.options}
 
 
+def test_islands_that_are_apart_gain_no_bandwidth_between_them():
+    apart = THIN | {"topology": "frontend-joined", "island_gpus": 128}
+    before = fabopt.solve(instance(apart, networks="lean"), explain="none")
+    assert {one.gain for one in fabopt.expand(before, 256).upgrades.options} == {0}
+
+
 def test_the_bill_is_what_the_installed_parts_lack(tmp_path):
     listed = [(one.leaf_oversubscription, one.text) for one in upgraded().upgrades.options]
     full = upgraded(listed.index((1, "keeps the leaves")) + 1)

@@ -7,12 +7,17 @@ import numpy as np
 import pytest
 
 import contention_cases
+import fabopt
 from damage_cases import exported, small, write_plain, write_rows
 from fabopt import read_fabric
+from fabopt.fabric.wiring import graph_of
+from fabopt.instance.job import Layout
+from fabopt.performance.cluster import count_ranks
 from fabopt.performance.traffic.flow_count import FlowCount
 from fabopt.performance.traffic.flow_network import FlowNetwork, flow_network
+from fabopt.performance.traffic.flows import PP
 from fabopt.performance.traffic.link_loads import Demands, Routes
-from fabopt.solution.opening import cluster_of
+from fabopt.solution.opening import cluster_of, design_of
 from flow_cases import ROUTINGS, beside_closed_form, broken, compare, workload_on
 
 
@@ -23,6 +28,37 @@ def test_equals_the_closed_form_on_an_intact_design(seed):
     for flows, closed in pairs:
         for field in ("domain_ranks", "fabric_s_per_byte", "path_latency_s"):
             np.testing.assert_allclose(flows[field], closed[field], rtol=1e-9)
+
+
+def dragonfly(islands, halls):
+    """Leaves at 1:1, and three spines to an island with 12 links to the others each."""
+    tiers = [{"down": 16, "up": 18}, {"up": 12, "count": 3 * islands}]
+    data = {
+        "compute": {"node": "hgx-h100", "gpus": 64 * islands},
+        "site": {"halls": [{"name": f"h{n}"} for n in range(halls)]},
+        "fabric": {"topology": "dragonfly+", "switch": "qm9700", "rails": 1, "tiers": tiers},
+        "networks": "none",
+    }
+    data["fabric"]["island_gpus"] = 64
+    return fabopt.solve(fabopt.parse_instance(data), explain="none")
+
+
+@pytest.mark.parametrize(("islands", "halls"), [(2, 1), (2, 3), (3, 1), (4, 1), (5, 2), (7, 1)])
+def test_a_dragonfly_equals_the_closed_form_when_each_island_sends_all_to_the_next(islands, halls):
+    solution = dragonfly(islands, halls)
+    design, workload = design_of(solution), workload_on(solution)
+    schedule = {"micro_batch": 1, "recompute": "none", "zero_stage": 1, "sequence_parallel": False}
+    layout = Layout(tp=8, cp=1, ep=1, pp=islands, dp=8, virtual_stages=2, **schedule)
+    cluster, ranks = cluster_of(solution)[1], np.arange(layout.gpus)
+    links = flow_network(graph_of(design), 8)
+    flows = FlowCount(workload, layout, cluster, ranks, *links, "adaptive").traffic()[PP]
+    closed = count_ranks(workload, layout, cluster, ranks)[PP]
+    assert flows["fabric_s_per_byte"] == pytest.approx(
+        closed["fabric_s_per_byte"], rel=0.002, abs=0
+    )
+    # 64 hops leave by 36 links. One share of them goes directly, and the rest takes two links.
+    even_s = 64 / 36 * 8e-9 / 400 / solution.time_model.adaptive_efficiency
+    assert closed["fabric_s_per_byte"] == pytest.approx((2 - 2 / islands) * even_s, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("step", [1, 2, 5])
@@ -51,7 +87,10 @@ def test_a_dragonfly_detours_through_the_leaves_of_a_third_island(step):
 @pytest.mark.parametrize(("seed", "routing"), [(2, "hashed"), (4, "adaptive"), (7, "sprayed")])
 def test_agrees_with_a_flow_simulator_on_a_damaged_fabric(seed, routing, tmp_path):
     contention_cases.require_simgrid()
-    rows = compare(seed, tmp_path, routing, most_nodes=24)
+    rows = compare(seed, tmp_path, routing, most_nodes=24, pieces=3_000)
+    assert [row.model_s for row in rows] == pytest.approx(
+        [row.fullest_s for row in rows], rel=0.005
+    )
     assert [row for row in rows if abs(row.error) > 0.05] == []
     assert any(row.simulated_s > 1.1 * row.intact_s for row in rows)
 

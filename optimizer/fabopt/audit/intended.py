@@ -46,6 +46,8 @@ class _Peers:
         self._counts = self._uplinks.sum(axis=1)
         level = self._tier[links.a] == self._tier[links.b]
         self._sideways = np.bincount(np.append(links.a[level], links.b[level]), minlength=count)
+        # A switch that hangs on another of its own tier was never meant to have uplinks.
+        self._is_hung = (self._counts == 0) & (self._sideways > 0)
         self._is_full = np.zeros(count, bool)
         for tier in range(1, self._tier.max()):
             here = self._tier == tier
@@ -69,9 +71,15 @@ class _Peers:
         lower, upper = self._tier[links.a], self._tier[links.b]
         stages = set(zip(lower.tolist(), upper.tolist(), strict=True))
         is_known = links.gbps > 0
-        return {
+        gbps = {
             (a, b): usual(links.gbps[is_known & (lower == a) & (upper == b)]) for a, b in stages
         }
+        # Links that hang a switch on others of its tier serve as its uplinks.
+        serves_as_uplink = self._is_hung[links.a] | self._is_hung[links.b]
+        for a, b in stages:
+            if a == b and serves_as_uplink[(lower == a) & (upper == b)].all():
+                gbps[a, b] = max(gbps[a, b], gbps.get((a, a + 1), 0))
+        return gbps
 
     def _all_homes(self, result: Intended) -> Ints:
         """By block and port, with a new leaf for each that a block lacks."""
@@ -112,9 +120,7 @@ class _Peers:
         full = np.flatnonzero(self._is_full & (self._tier == tier))
         even = self._even_rows(tier, int(self._counts[full[0]]))
         due = max(row.total() for row in [self._row(full[0]), *even.values()])
-        # A switch that hangs on another of its own tier was never meant to have uplinks.
-        is_hung = (self._counts == 0) & (self._sideways > 0)
-        is_short = (self._tier == tier) & (self._counts < due) & ~is_hung
+        is_short = (self._tier == tier) & (self._counts < due) & ~self._is_hung
         for switch in np.flatnonzero(is_short).tolist():
             own = self._row(switch)
             lacking = list(((even.get(switch) or self._likest(switch, full)) - own).elements())

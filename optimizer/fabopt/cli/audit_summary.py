@@ -47,7 +47,7 @@ def _facts(audit: Audit) -> Iterator[tuple[str, str]]:
 def _fault_rows(audit: Audit) -> Iterator[tuple[str, str, str]]:
     for kind, count in audit.fault_counts().items():
         faults = [fault for fault in audit.faults if fault.kind == kind]
-        faults.sort(key=lambda fault: -(fault.missing or 0))
+        faults.sort(key=lambda f: (-(f.missing or 0), (f.gbps or 1) / (f.expected_gbps or 1)))
         yield from ((kind, fault.device, fault.detail) for fault in faults[:_MOST_OF_A_KIND])
         if count > _MOST_OF_A_KIND:
             yield kind, "", f"and {count - _MOST_OF_A_KIND:,} more; -o saves them all"

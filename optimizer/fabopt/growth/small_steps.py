@@ -29,8 +29,12 @@ class SmallStep(NamedTuple):
 
     least_usd: float
     least_score: float
-    """With no job, the score is the inverse of the all-to-all bandwidth."""
     design: Design
+
+
+def bandwidth_score(all_to_all_gbps: float) -> float:
+    """What stands for the score where there is no job. Islands that are apart have no bandwidth."""
+    return 1 / all_to_all_gbps if all_to_all_gbps else math.inf
 
 
 def small_steps(
@@ -49,7 +53,9 @@ def small_steps(
     for row in np.argsort(_excess(usd, scores), kind="stable")[:MOST_SHAPES].tolist():
         stop.count(0)
         design = space.design(shapes[row], old.core, hall_nodes)
-        own = float(scores[row]) if has_jobs else 1 / figures_of(design).all_to_all_gbps
+        own = (
+            float(scores[row]) if has_jobs else bandwidth_score(figures_of(design).all_to_all_gbps)
+        )
         if own < score and math.isfinite(design.totals.usd):
             steps.append(SmallStep(_Worth.of(design).beyond(owned), own, design))
     usd, scores = np.array([(step.least_usd, step.least_score) for step in steps]).reshape(-1, 2).T

@@ -14,7 +14,7 @@ from fabopt.fabric.expansion.grown import grown_from
 from fabopt.fabric.expansion.rewiring import Rewiring
 from fabopt.fabric.figures import Figures, figures_of
 from fabopt.growth.retrofit import KEPT_WITH_LEAVES, Retrofit, Way
-from fabopt.growth.small_steps import SmallStep, small_steps
+from fabopt.growth.small_steps import SmallStep, bandwidth_score, small_steps
 from fabopt.instance.choice import Range, Ratios, allows, listed
 from fabopt.instance.fabric import FabricChoice, TierChoice
 from fabopt.instance.instance import Instance
@@ -157,7 +157,7 @@ class Upgrade(Retrofit):
         if any(self.wanted) or not self._may_keep_switches():
             return
         was, links = self._as_installed, len(self.old_bill.graph.links.a)
-        score = (was.score if self.has_jobs else 1 / was.all_to_all_gbps) / (1 + self.stop.gap)
+        score = was.score / (1 + self.stop.gap)
         # A way that recables more is no reason to leave out one that keeps more.
         rivals: list[str] = []
         for keeps, pins in self._ways_to_keep():
@@ -195,9 +195,8 @@ class Upgrade(Retrofit):
         self._small_steps += self.ways[ways:]
 
     def _score(self, way: Way) -> float:
-        return (
-            way.score if self.has_jobs else 1 / cast(Figures, way.solution.figures).all_to_all_gbps
-        )
+        figures = cast(Figures, way.solution.figures)
+        return way.score if self.has_jobs else bandwidth_score(figures.all_to_all_gbps)
 
     def _may_keep_switches(self) -> bool:
         """Not if the instance asks for other switches, or for other rails, planes or the like."""
@@ -256,7 +255,7 @@ class Upgrade(Retrofit):
             cast(Fabric, solution.fabric),
             cast(Figures, solution.figures).all_to_all_gbps,
         )
-        gain = was.score / way.score - 1 if self.has_jobs else gbps / was.all_to_all_gbps - 1
+        gain = was.score / self._score(way) - 1 if was.score < math.inf else 0.0
         gain, thinning = gain if abs(gain) >= _NO_GAIN else 0.0, Thinning.of(fabric)
         return UpgradeOption(
             text=way.keeps,
@@ -276,7 +275,7 @@ class Upgrade(Retrofit):
         """Under today's time model, with the jobs that the options run."""
         gbps = figures_of(self.old).all_to_all_gbps
         if not self.has_jobs:
-            return Performance(0.0, (), gbps)
+            return Performance(bandwidth_score(gbps), (), gbps)
         (sizing,) = Problem(self.target, self.catalog, self.solver, self.scorers).sizings
         placer = JobPlacer(sizing, self._installed_today(), math.inf, None)
         placer.reorder(ORDER_WORK)
