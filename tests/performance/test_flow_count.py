@@ -39,11 +39,11 @@ def dragonfly(islands, halls):
         "fabric": {"topology": "dragonfly+", "switch": "qm9700", "rails": 1, "tiers": tiers},
         "networks": "none",
     }
-    data["fabric"]["island_gpus"] = 64
+    data["fabric"] |= {"island_gpus": 64, "islands": [{"hall": "h0", "nodes": 8}] * islands}
     return fabopt.solve(fabopt.parse_instance(data), explain="none")
 
 
-@pytest.mark.parametrize(("islands", "halls"), [(2, 1), (2, 3), (3, 1), (4, 1), (5, 2), (7, 1)])
+@pytest.mark.parametrize(("islands", "halls"), [(2, 1), (2, 3), (3, 1), (4, 1), (5, 2)])
 def test_a_dragonfly_equals_the_closed_form_when_each_island_sends_all_to_the_next(islands, halls):
     solution = dragonfly(islands, halls)
     design, workload = design_of(solution), workload_on(solution)

@@ -114,7 +114,9 @@ class FlowCount:
         load = np.zeros(len(state.gbps))
         if weights is None and is_balanced:
             weights, room = np.zeros(len(load)), state.gbps if is_adaptive else state.links
-            weights[used], load[used] = routes.balanced(room[used], background[used])
+            # Balancing gains nothing below what other flows put on the fullest bundle.
+            enough = float((background[room > 0] / room[room > 0]).max(initial=0.0)) * is_adaptive
+            weights[used], load[used] = routes.balanced(room[used], background[used], enough)
         else:
             weights = state.links if weights is None else weights
             load[used] = routes.loads(weights[used], is_balanced)

@@ -94,11 +94,14 @@ class Routes:
             _add_loads(paths, weights, by_path, load)
         return load
 
-    def balanced(self, gbps: Floats, background: Floats) -> tuple[Floats, Floats]:
+    def balanced(
+        self, gbps: Floats, background: Floats, enough: float = 0.0
+    ) -> tuple[Floats, Floats]:
         """The weights of paths that leave the fullest bundle emptiest, and the loads they give.
 
         Each round turns traffic away from the bundles within a shrinking margin of the fullest.
         Without Nesterov's momentum the steps die out before needless detours are emptied.
+        It stops once no bundle is fuller than `enough`.
         """
         weights, trend = gbps / gbps.max(initial=1.0), np.zeros(len(gbps))
         load = self.loads(weights, True)
@@ -107,6 +110,8 @@ class Routes:
             fill = (load + background) / gbps
             if fill.max() < least * (1 - 1e-9):
                 best, least = (weights, load), fill.max()
+            if least <= enough * (1 + 1e-9):
+                break
             step = _DAMPING * np.log(np.maximum(fill / (fill.max() * (1 - margin)), 1.0))
             trend = np.where(step > 0, _MOMENTUM * trend + step, 0.0)
             weights = weights * np.exp(-step - _MOMENTUM * trend)
