@@ -140,7 +140,7 @@ def simgrid(folder: Path) -> None:
 def place(folder: Path) -> None:
     """Four of six free hosts, in every order, under the layout that `place` chose."""
     losses, gaps, false_bounds = [], [], 0
-    for seed in range(60):
+    for seed in range(100, 160):
         placed, times_s = flow_cases.beside_every_placement(seed, folder)
         best_s = min(times_s.values())
         losses.append(times_s[placed.jobs[0].hosts] / best_s - 1)
