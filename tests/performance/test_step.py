@@ -5,8 +5,8 @@ from fabopt.instance.job import Layout
 from fabopt.performance.kernel_records import Grid
 from fabopt.performance.traffic.closed_form import default_order_traffic
 from fabopt.performance.traffic.flows import CP, DP, EP, EXPERT_DP, GROUP_KINDS, PP, TP, TRAFFIC
+from fabopt.performance.training.grid_floors import grid_floors_s
 from fabopt.performance.training.layouts import (
-    grid_floors_s,
     grids,
     layout_record,
     layouts_of,
@@ -60,6 +60,15 @@ def best_traffic(layout):
     return traffic
 
 
+def closest_traffic(job, layout):
+    """As if each domain's hosts were all picked for one group, and the fabric limited nothing."""
+    traffic, node = best_traffic(layout), job.node
+    for kind, stride in ((TP, 1), (CP, layout["tp"]), (EP, layout["expert_tp"])):
+        members = node.hosts * len(range(0, node.gpus // node.hosts, stride))
+        traffic["domain_ranks"][kind] = min(traffic["domain_ranks"][kind], members)
+    return traffic
+
+
 def layout(**changes):
     plain = dict.fromkeys(("tp", "cp", "ep", "pp", "dp", "virtual_stages", "micro_batch"), 1)
     plain |= {"recompute": "none", "sequence_parallel": changes.get("tp", 1) > 1, "zero_stage": 1}
@@ -97,7 +106,7 @@ def test_floors_hold_and_parts_add_up(case):
     floors_s = grid_floors_s(job, own_grids)
     closest = 0.0
     for each, floor_s in zip(layouts, floors_s, strict=True):
-        result = breakdown(job, each, best_traffic(each))
+        result = breakdown(job, each, closest_traffic(job, each))
         assert 0 < floor_s <= result.step_time_s
         assert sum(result.breakdown.values()) == pytest.approx(result.step_time_s, rel=1e-9)
         assert min(result.breakdown.values()) >= 0

@@ -13,7 +13,8 @@ import numpy as np
 from fabopt.jit import kernel
 from fabopt.performance.kernel_records import Grid, LayoutRow, Work
 from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
-from fabopt.performance.training.layouts import grid_floors_s, grids, layouts_of
+from fabopt.performance.training.grid_floors import grid_floors_s
+from fabopt.performance.training.layouts import grids, layouts_of
 from fabopt.performance.training.step import step_time_s
 from fabopt.performance.workload import Workload
 from fabopt.structs import Floats, Ints, Table

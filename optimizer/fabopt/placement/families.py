@@ -15,6 +15,7 @@ from fabopt.performance.pattern import PatternShape
 from fabopt.performance.traffic.closed_form import group_shape, hashing_of, place_groups
 from fabopt.performance.traffic.flows import CP, EP, GROUP_KINDS, PP, TP, Traffic
 from fabopt.performance.traffic.parallel_groups import GROUPS, PIPELINE, Groups
+from fabopt.performance.training.grid_floors import most_domain_ranks
 from fabopt.performance.workload import Workload
 from fabopt.placement.host_pool import Pool
 from fabopt.placement.hypergraph import Hypergraph, hypergraph_of
@@ -148,7 +149,7 @@ def _fill_kinds(
         stride, size = group_shape(work, layout, index)
         most = least = groups[index].domain_ranks
         if domain_hosts > 1:
-            most = min(size, domain_hosts * -(-host_gpus // stride))
+            most = most_domain_ranks(size, stride, host_gpus, domain_hosts)
             most = 1 if index == PP and most < size else most
         kind.stride, kind.ranks = stride, size
         kind.most_domain_ranks, kind.least_domain_ranks = most, least

@@ -27,10 +27,8 @@ from fabopt.instance.choice import Range, listed
 from fabopt.instance.job import Layout, Recompute
 from fabopt.jit import kernel
 from fabopt.performance.kernel_records import Grid, LayoutRow, Work
-from fabopt.performance.training.compute import DUALPIPE_BUBBLE, compute_of, straggler_share
 from fabopt.performance.training.layout_rules import Rule, rules_of
 from fabopt.performance.training.memory import memory_bytes
-from fabopt.performance.training.stage import stage_of
 from fabopt.performance.workload import Workload
 from fabopt.structs import Floats, Ints, Table, dtype_of, joined, new_table, values_of
 
@@ -40,8 +38,7 @@ SCHEDULE_DECISIONS = ("micro_batch", "virtual_stages")
 MEMORY_DECISIONS = ("sequence_parallel", "zero_stage", "recompute")
 # Few enough that their completions stay in the processor's cache.
 GRIDS_PER_BATCH = 512
-# Keeps a floor below a step time that differs from it only by rounding.
-ROUNDING = 1e-12
+
 
 Columns = dict[str, Ints]
 Rows = TypeVar("Rows", Grid, LayoutRow)
@@ -85,11 +82,6 @@ def layouts_of(workload: Workload, grids: Table[Grid]) -> Table[LayoutRow]:
     batches = _completion_batches(workload, grids)
     fitting = [each[memories_bytes(workload.work, each) <= usable_bytes] for each in batches]
     return joined(new_table(LayoutRow, 0), *fitting)
-
-
-def grid_floors_s(workload: Workload, grids: Table[Grid]) -> Floats:
-    """For each grid, a step time that none of its layouts beats on any fabric."""
-    return _grid_floors_s(workload.work, grids)
 
 
 def check_layout(workload: Workload, layout: Layout) -> str | None:
@@ -249,23 +241,3 @@ def memories_bytes(work: Work, layouts: Table[LayoutRow]) -> Floats:
     for index in range(len(layouts)):
         needed[index] = memory_bytes(work, layouts[index])
     return needed
-
-
-@kernel
-def _grid_floors_s(work: Work, grids: Table[Grid]) -> Floats:
-    """The slowest stage's compute as one micro-batch, and the least bubble of the smallest."""
-    floors_s = np.empty(len(grids))
-    for index in range(len(grids)):
-        grid = grids[index]
-        stage = stage_of(work, grid)
-        sequences = work.global_batch // grid.dp
-        tokens = work.seq_len / grid.cp
-        whole = compute_of(work, grid, stage, tokens * sequences, 0.0, False, True)
-        layer_s = whole.forward_s + whole.backward_s
-        busy_s = max(stage.layers * layer_s, stage.end_layers * layer_s + whole.head_s)
-        least = compute_of(work, grid, stage, tokens, 0.0, False, True)
-        chunks = stage.layers if sequences % grid.pp == 0 else 1.0
-        chunks = max(chunks, 1 / DUALPIPE_BUBBLE) if work.dualpipe else chunks
-        bubble_s = (work.layers - stage.layers) * (least.forward_s + least.backward_s) / chunks
-        floors_s[index] = (busy_s + bubble_s) * (1 + straggler_share(work, grid) - ROUNDING)
-    return floors_s

@@ -23,7 +23,7 @@ HOST_EFFICIENCY = 0.8
 
 
 @kernel
-def _exposed_s(work: Work, traffic_s: float, window_s: float, unhidden_share: float) -> float:
+def exposed_s(work: Work, traffic_s: float, window_s: float, unhidden_share: float) -> float:
     """Traffic hides only as far as the compute beside it lasts, and even then it slows that."""
     waited_s = max(traffic_s - window_s, traffic_s * unhidden_share)
     return float((1 - work.overlap_cost) * waited_s + work.overlap_cost * traffic_s)
@@ -49,7 +49,7 @@ def tp_s(
     if not layout.sequence_parallel:
         # The backward all-reduces run beside half of the weight gradients' products.
         two_s = 2 * work.block_share * all_reduce_s(work, size_bytes, ranks, flow)
-        return forwards * two_s + _exposed_s(work, two_s, 0.5 * gradients_s, 0.0)
+        return forwards * two_s + exposed_s(work, two_s, 0.5 * gradients_s, 0.0)
     scatter_s = gather_s = all_gather_s(work, size_bytes, ranks, flow)
     if work.fp8:
         gather_s = all_gather_s(work, size_bytes / 2, ranks, flow)
@@ -58,10 +58,10 @@ def tp_s(
     # A block gathers and scatters going forward, and gathers coming back, each in line with a
     # product. Coming back it also gathers its input again and scatters, each beside a product.
     in_line_s = split_blocks * (forwards * (gather_s + scatter_s) + gather_s)
-    beside_s = _exposed_s(work, split_blocks * (gather_s + scatter_s), gradients_s, 0.0)
+    beside_s = exposed_s(work, split_blocks * (gather_s + scatter_s), gradients_s, 0.0)
     if overlaps_tp(work, layout, flow.domain_ranks >= ranks):
         window_s = (forwards + 0.5) * compute.matmul_s
-        in_line_s = _exposed_s(work, in_line_s, window_s, 1 - work.tp_overlap)
+        in_line_s = exposed_s(work, in_line_s, window_s, 1 - work.tp_overlap)
     if layout.expert_tp > 1:
         routed_bytes = size_bytes * (work.experts_per_token if layout.ep > 1 else 1.0)
         routed_bytes *= work.routed_hidden / work.hidden
@@ -129,8 +129,8 @@ def cp_s(
     hop_s = work.softmax_share * send_s(work, size_bytes, flow.domain_ranks < layout.cp, flow)
     block_s = (compute.attention_s - scan_s(work, stage, tokens)) / layout.cp
     # Coming back, their gradients travel with them, and take one last hop home.
-    step_s = forwards * _exposed_s(work, hop_s, block_s, 0.0)
-    step_s += _exposed_s(work, 2 * hop_s, FLASH_BACKWARD * block_s, 0.0)
+    step_s = forwards * exposed_s(work, hop_s, block_s, 0.0)
+    step_s += exposed_s(work, 2 * hop_s, FLASH_BACKWARD * block_s, 0.0)
     hidden_s = min(hop_s, block_s) + min(2 * hop_s, BACKWARD * block_s)
     return float((layout.cp - 1) * step_s + hop_s + scans_s), float((layout.cp - 1) * hidden_s)
 
@@ -157,17 +157,17 @@ def _reached_share(work: Work, held_share: float) -> float:
 
 
 @kernel
-def ep_s(
+def dispatch_s(
     work: Work,
     layout: LayoutRow,
     stage: Stage,
     compute: Compute,
     tokens: float,
     traffic: Table[Traffic],
-) -> tuple[float, float]:
-    """Exposed and hidden, for a layer and a micro-batch: tokens go to their experts and back."""
+) -> float:
+    """For a layer and a micro-batch: tokens go to their experts and back."""
     if layout.ep == 1:
-        return 0.0, 0.0
+        return 0.0
     flow, copies = traffic[EP], work.experts_per_token
     size_bytes = tokens * stage.per_tp * copies * work.routed_hidden * ACTIVATION_BYTES
     if work.fp8 and work.fp8_dispatch:
@@ -178,14 +178,19 @@ def ep_s(
         inside = _reached_share(work, 1 / ranks)
         outside = _reached_share(work, flow.domain_ranks / ranks)
     one_s = all_to_all_s(work, size_bytes * inside, size_bytes * outside, ranks, flow)
-    all_s = stage.expert_share * 2 * (compute.forwards + 1) * one_s
+    return float(stage.expert_share * 2 * (compute.forwards + 1) * one_s)
+
+
+@kernel
+def ep_s(work: Work, layout: LayoutRow, compute: Compute, all_s: float) -> tuple[float, float]:
+    """The exposed and the hidden part of a layer's `dispatch_s`."""
     if not overlaps_ep(work, layout):
         return all_s, 0.0
     # The passes that fill and drain the pipeline have no partner.
     micro_batches = work.global_batch / (layout.dp * layout.micro_batch)
     alone = in_flight(work, layout, micro_batches, layout.pp - 1) / micro_batches
     compute_s = compute.forward_s + compute.backward_s
-    paired_s = _exposed_s(work, all_s, compute_s, 1 - work.ep_overlap)
+    paired_s = exposed_s(work, all_s, compute_s, 1 - work.ep_overlap)
     return alone * all_s + (1 - alone) * paired_s, (1 - alone) * min(all_s, compute_s)
 
 
@@ -211,5 +216,5 @@ def pp_s(work: Work, layout: LayoutRow, stage: Stage, compute: Compute, hop_s: f
     if not (has_other_work and work.overlaps_pp):
         return float(2 * layout.virtual_stages * hop_s)
     hops_s = layout.virtual_stages * hop_s
-    forward_s = _exposed_s(work, hops_s, stage.layers * compute.forward_s, 0.0)
-    return forward_s + _exposed_s(work, hops_s, stage.layers * compute.backward_s, 0.0)
+    forward_s = exposed_s(work, hops_s, stage.layers * compute.forward_s, 0.0)
+    return forward_s + exposed_s(work, hops_s, stage.layers * compute.backward_s, 0.0)

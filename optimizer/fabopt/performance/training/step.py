@@ -22,6 +22,7 @@ from fabopt.performance.training.layouts import layout_record
 from fabopt.performance.training.memory import memory_bytes
 from fabopt.performance.training.overlap import (
     cp_s,
+    dispatch_s,
     ep_s,
     logits_s,
     offload_s,
@@ -69,7 +70,7 @@ class StepParts(NamedTuple):
 
 
 @kernel
-def _host_s(work: Work, layout: LayoutRow, stage: Stage, compute: Compute) -> float:
+def launch_s(work: Work, layout: LayoutRow, stage: Stage, compute: Compute) -> float:
     """The time to launch a layer's kernels for a micro-batch."""
     launch_us = work.launch_us * (1.0 if layout.tp > 1 else LAUNCHES_WITHOUT_TP) * work.block_share
     launch_us *= work.graph_launches if replays_graphs(work, layout) else 1.0
@@ -79,7 +80,7 @@ def _host_s(work: Work, layout: LayoutRow, stage: Stage, compute: Compute) -> fl
 
 
 @kernel
-def _expert_waits_s(work: Work, layout: LayoutRow, stage: Stage, compute: Compute) -> float:
+def expert_waits_s(work: Work, layout: LayoutRow, stage: Stage, compute: Compute) -> float:
     """Experts are launched only when their tokens are counted. A paired pass fills that gap."""
     if overlaps_ep(work, layout):
         return 0.0
@@ -100,11 +101,12 @@ def step_parts(work: Work, layout: LayoutRow, traffic: Table[Traffic]) -> StepPa
     compute_s = compute.forward_s + compute.backward_s
     tensor_s = tp_s(work, layout, stage, compute, tokens, traffic)
     context_s, context_hidden_s = cp_s(work, layout, stage, compute, tokens, traffic)
-    expert_s, expert_hidden_s = ep_s(work, layout, stage, compute, tokens, traffic)
+    routed_s = dispatch_s(work, layout, stage, compute, tokens, traffic)
+    expert_s, expert_hidden_s = ep_s(work, layout, compute, routed_s)
     gpu_s = compute_s + tensor_s + context_s + expert_s
     waits_s = offload_s(work, layout, stage, compute, tokens)
-    waits_s += _expert_waits_s(work, layout, stage, compute)
-    layer_s = max(gpu_s + waits_s, _host_s(work, layout, stage, compute))
+    waits_s += expert_waits_s(work, layout, stage, compute)
+    layer_s = max(gpu_s + waits_s, launch_s(work, layout, stage, compute))
     # Data-parallel traffic can hide only in time when no other kind needs the NIC.
     idle_nic_s = compute_s + (tensor_s if traffic[TP].domain_ranks >= layout.tp else 0.0)
     idle_nic_s += expert_s if traffic[EP].domain_ranks >= layout.ep else -expert_hidden_s
