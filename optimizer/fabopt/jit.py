@@ -41,6 +41,11 @@ def borrowing(function: F) -> F:
     return _compiled(function, counts_references=False)
 
 
+def inlined(function: F) -> F:
+    """A borrowing kernel in an inner loop, where a call would copy each array of its tuples."""
+    return _compiled(function, counts_references=False, is_inlined=True)
+
+
 class _Kernel(CPUDispatcher):  # type: ignore[misc, unused-ignore]
     """Other kernels call `inner`, a twin that is quicker to compile: Python cannot call it."""
 
@@ -52,7 +57,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc, unused-ignore]
         return self.inner._numba_type_
 
 
-def _compiled(function: F, counts_references: bool) -> F:
+def _compiled(function: F, counts_references: bool, is_inlined: bool = False) -> F:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined, unused-ignore]
         return function
     options: dict[str, Any] = {
@@ -62,8 +67,8 @@ def _compiled(function: F, counts_references: bool) -> F:
         "_nrt": counts_references,
     }
     compiled = _Kernel(function, targetoptions=options | {"nogil": True})
-    # Inlining takes a quarter off a step time. Elsewhere it would only lengthen the compile.
-    inline = function.__module__.startswith("fabopt.performance")
+    # Inlining takes a quarter off a step time. Mostly it would only lengthen the compile.
+    inline = is_inlined or function.__module__.startswith("fabopt.performance")
     compiled.inner = CPUDispatcher(
         function, targetoptions=options | {"no_cpython_wrapper": True, "forceinline": inline}
     )

@@ -13,6 +13,9 @@ from typing import NamedTuple
 
 from fabopt.wording import money, seconds, significant, token_price
 
+FAR = 1e4
+"""A job that may take so many times as long has no limit at all."""
+
 
 def greatest(values: Iterable[float]) -> float:
     """Of finite numbers, or of arrays place by place."""
@@ -63,6 +66,18 @@ class Achievement(NamedTuple):
         """Of all jobs together, in the worst scenario."""
         rates = self._by_scenario(lambda job: job.useful_tokens_per_s)
         return -greatest(-rate for rate in rates)
+
+    def of_others(self, index: int, term: Callable[[JobPace], float]) -> float:
+        """A sum over the jobs that run beside one."""
+        scenario = self.jobs[index].scenario
+        beside = (job for i, job in enumerate(self.jobs) if i != index and job.scenario == scenario)
+        return sum(map(term, beside))
+
+    def step_for_rate_s(self, index: int, tokens_per_s: float) -> float:
+        """The step time of one job at which all together just reach a rate; `FAR` at most."""
+        job = self.jobs[index]
+        own = tokens_per_s - self.of_others(index, lambda other: other.useful_tokens_per_s)
+        return job.tokens_per_step * job.goodput / greatest([own, job.useful_tokens_per_s / FAR])
 
     def _by_scenario(self, term: Callable[[JobPace], float]) -> list[float]:
         totals = [0.0] * (self.jobs[-1].scenario + 1)
@@ -121,6 +136,10 @@ class Objective(ABC):
         value = self.value(achieved)
         return 1 / value if self.is_maximized else value
 
+    def allowance_s(self, achieved: Achievement, index: int, limit: float) -> float:
+        """The step time of one job at which the score reaches a limit, all else being equal."""
+        return math.inf
+
     def job_cost(self, job: JobPace) -> float:
         """The best order of the jobs on a design is the one with the least sum of these."""
         if self.counts_failures:
@@ -150,6 +169,13 @@ class StepTime(Objective):
         jobs = achieved.jobs
         return jobs[0].step_time_s if len(jobs) == 1 else achieved.mean_slowdown
 
+    def allowance_s(self, achieved: Achievement, index: int, limit: float) -> float:
+        if len(achieved.jobs) == 1:
+            return limit
+        slack = achieved.of_others(index, lambda other: limit * other.weight - self.job_cost(other))
+        job = achieved.jobs[index]
+        return (limit + slack / job.weight) * job.ideal_step_time_s
+
     def phrase(self, value: float, jobs: int = 1) -> str:
         return seconds(value) if jobs == 1 else significant(value, 5)
 
@@ -166,6 +192,9 @@ class Cost(Objective):
 
     def score(self, achieved: Achievement) -> float:
         return greatest(job.step_time_s / job.ideal_step_time_s for job in achieved.jobs)
+
+    def allowance_s(self, achieved: Achievement, index: int, limit: float) -> float:
+        return limit * achieved.jobs[index].ideal_step_time_s
 
     def phrase(self, value: float, jobs: int = 1) -> str:
         return money(value)
@@ -184,6 +213,9 @@ class Goodput(Objective):
     def value(self, achieved: Achievement) -> float:
         return achieved.useful_tokens_per_s
 
+    def allowance_s(self, achieved: Achievement, index: int, limit: float) -> float:
+        return achieved.step_for_rate_s(index, 1 / limit)
+
     def phrase(self, value: float, jobs: int = 1) -> str:
         return f"{significant(value)} useful tokens/s"
 
@@ -197,6 +229,9 @@ class CostPerToken(Objective):
 
     def value(self, achieved: Achievement) -> float:
         return achieved.lifetime_usd / (achieved.useful_tokens_per_s * achieved.service_s)
+
+    def allowance_s(self, achieved: Achievement, index: int, limit: float) -> float:
+        return achieved.step_for_rate_s(index, achieved.lifetime_usd / (limit * achieved.service_s))
 
     def phrase(self, value: float, jobs: int = 1) -> str:
         return f"{token_price(value * 1e6)} per million tokens"

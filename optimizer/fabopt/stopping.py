@@ -16,6 +16,8 @@ from numba.core import event
 from fabopt.errors import InputError
 from fabopt.stop_reason import Stop
 
+WORK_A_SECOND, GRACE_S = 500_000, 0.3
+
 
 class OutOfTime(Exception):
     """The time limit has passed."""
@@ -86,6 +88,10 @@ class StoppingRule:
     @property
     def work_left(self) -> float:
         return self._most_work - self.work
+
+    def in_time(self, work: float) -> float:
+        """As much of a kernel's work as can end near the time limit, since it cannot be stopped."""
+        return float(min(work, WORK_A_SECOND * (max(self.left_s, 0) + GRACE_S)))
 
     def is_out_of_time(self) -> bool:
         if self.stopped_by is None and self.left_s <= 0:

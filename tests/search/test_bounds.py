@@ -13,6 +13,7 @@ from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.candidate import Candidate, FinishedShape
 from fabopt.search.evaluation import evaluate
 from fabopt.search.line.job_orders import JobOrders
+from fabopt.search.line.later_job import has_later_run
 from fabopt.stopping import StoppingRule
 from random_designs import random_designs, space_of
 from varied_instances import TIER_COUNTS, varied_instance
@@ -91,11 +92,26 @@ def check_scores_of(data, rng, most_stretch=math.inf):
         assert listed_usd(bounds, partials[-1], design, stop) == [
             pytest.approx(design.totals.usd, abs=1e-3)
         ]
+        check_lines(bounds, partials[-1], design, stop)
         if is_followed_exactly(space, design, score):
             tighter = StepTimeBounds(space, score * (1 - 1e-8), stop)
             assert listed_usd(tighter, partials[-1], design, stop) == []
         checked += 1
     return checked
+
+
+def check_lines(bounds, finished, design, stop):
+    """Neither relaxation of the line drops it, with its own fills or the halls' rooms as limits."""
+    for rooms in (np.array(design.hall_nodes), bounds.space.context.halls["max_nodes"].copy()):
+        shape = FinishedShape(bounds, JobOrders(bounds, stop), finished, rooms, 0)
+        assert shape.may_have_line(1e9, stop)
+        assert any(
+            all(
+                has_later_run(tracking, index, -np.sort(-rooms), 0.0, 1e9)
+                for index in np.flatnonzero(tracking.tracks["start"])
+            )
+            for tracking in shape.orders.trackings(shape.floors, shape.network, 0)
+        )
 
 
 def listed_usd(bounds, finished, design, stop):

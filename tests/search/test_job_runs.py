@@ -37,7 +37,7 @@ def units_of_runs(view, design, start, nodes, halls_at_once):
     steps = [(0, len(fills))] if halls_at_once else pairwise(range(len(fills) + 1))
     for first, end in steps:
         active = design.context.active_nodes
-        count, _ = job_runs(view, start, nodes, fills[:end], active, first, 0.0, parts, runs)
+        count, _ = job_runs(view, start, nodes, fills[:end], active, first, 0.0, True, parts, runs)
         for run in runs[:count]:
             for unit in range(run.units):
                 yield run.first_node + unit * run.unit_nodes, run.unit_nodes, run.exit_s_per_byte

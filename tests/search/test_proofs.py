@@ -12,6 +12,7 @@ from every_design import TIER_COUNTS
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates import candidate
 from fabopt.search.fabric_search import FabricSearch
+from fabopt.search.line.completion import NO
 from fabopt.search.line.fill_search import list_cheapest_fills
 from fabopt.search.memo import fresh_memo
 from fabopt_formulations import job_order
@@ -78,8 +79,8 @@ def test_those_cases_reach_all_that_cuts_off(monkeypatch):
     reached = set()
 
     def watch(owner, name, has_cut):
-        def watched(*arguments):
-            result = original(*arguments)
+        def watched(*arguments, **options):
+            result = original(*arguments, **options)
             reached.update([name] if has_cut(result, *arguments) else [])
             return result
 
@@ -89,16 +90,19 @@ def test_those_cases_reach_all_that_cuts_off(monkeypatch):
 
     def fills_are_too_slow(result, *arguments):
         """Whether the same search finds cheaper fills if it follows no job."""
-        *shared, tracking, _, listing = arguments
+        *shared, lines, tracking, _, listing = arguments
         blind = listing._replace(fills=listing.fills * 0 - 1, usd=listing.usd + math.inf)
         no_jobs = tracking._replace(tracks=tracking.tracks[:0])
-        list_cheapest_fills(*shared, no_jobs, fresh_memo("dead ends"), blind)
+        list_cheapest_fills(
+            *shared, lines, no_jobs._replace(work=tracking.work * 0), fresh_memo("dead ends"), blind
+        )
         return result[1] and blind.usd[0] < listing.usd[0] - 1
 
     watched = {
         watch(StepTimeBounds, "sift", lambda kept, _, rows, tier: len(kept[0]) < len(rows[0])),
         watch(StepTimeBounds, "finished_scores", lambda scores, own, _: any(scores > own.limit)),
         watch(candidate, "list_cheapest_fills", fills_are_too_slow),
+        watch(candidate, "has_line", lambda answer, *_: answer == NO),
         watch(FabricSearch, "_passes", lambda passes, *_: not passes),
         watch(FabricSearch, "_start_round", lambda *_: True),
         watch(job_order, "order_jobs", lambda *_: True),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fabopt.instance.job import Layout
 from fabopt.instance.running import HOURS_PER_YEAR, Reliability
+from fabopt.performance.kernel_records import LayoutRow
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +56,13 @@ class Training:
         return max(self.hosts // self.nodes, 1)
 
 
-def layout_has_peer(layout: Layout, gpus_per_node: int) -> bool:
+def layout_has_peer(layout: Layout | LayoutRow, gpus_per_node: int) -> bool:
     """Whether all of a node's state is also held outside it.
 
     Any ZeRO stage shards the optimizer over the replicas, and experts are spread over `ep` ranks.
     """
     copies = layout.dp // layout.ep
-    gpus_per_stage = layout.tp * layout.cp * layout.dp
+    gpus_per_stage = int(layout.tp) * int(layout.cp) * int(layout.dp)
     return layout.zero_stage == 0 and copies >= 2 and gpus_per_stage >= 2 * gpus_per_node
 
 
@@ -119,10 +120,7 @@ def hazards(settings: Reliability, exposure: Exposure, rates: FailureRates) -> t
     node_load = hardware_per_h * settings.repair_share * settings.node_repair_h
     link_load = rates.host_links * settings.link_repair_h
     leaf_load = rates.leaves * settings.switch_repair_h
-    upper_load = (
-        rates.uplinks * settings.link_repair_h + rates.upper_switches * settings.switch_repair_h
-    )
-    speed = _mean_speed(settings.uplink_time_share / max(exposure.uplinks_per_leaf, 1), upper_load)
+    speed = uplink_speed(settings, exposure, rates)
     stopping = Hazard(
         stops_per_h + rates.host_links + rates.leaves, node_load + link_load, leaf_load, speed
     )
@@ -139,6 +137,14 @@ def hazards(settings: Reliability, exposure: Exposure, rates: FailureRates) -> t
     return stopping, running_on(0.0), running_on(link_load * (1 - before_stop))
 
 
+def uplink_speed(settings: Reliability, exposure: Exposure, rates: FailureRates) -> float:
+    """The factor on goodput of all failures above the leaves. It takes arrays too."""
+    load = rates.uplinks * settings.link_repair_h + rates.upper_switches * settings.switch_repair_h
+    uplinks = exposure.uplinks_per_leaf + (exposure.uplinks_per_leaf == 0)
+    return _mean_speed(settings.uplink_time_share / uplinks, load)
+
+
 def _mean_speed(slowdown: float, load: float) -> float:
     """A synchronous job keeps the pace of its slowest part: one outage costs as much as many."""
-    return 1 + slowdown * math.expm1(-load)
+    speed: float = 1 + slowdown * (math.e**-load - 1)
+    return speed

@@ -1,7 +1,10 @@
 """The fastest layout and pattern of a job on any strip, exactly."""
 
 import math
+from bisect import bisect_right
 from typing import NamedTuple
+
+import numpy as np
 
 from fabopt.jit import kernel
 from fabopt.performance.cluster import routed_breakdown
@@ -45,7 +48,7 @@ class Scorer:
         self.workload = workload
         self.max_gpus = min(max_gpus, max_nodes * workload.node.gpus)
         self.max_nodes = max_nodes
-        self._candidates = Candidates(workload, self.max_gpus)
+        self.candidates = Candidates(workload, self.max_gpus)
         self._traffic = new_table(Traffic, GROUP_KINDS)
         self._picks: dict[tuple[int, int], Pick] = {}
 
@@ -60,7 +63,7 @@ class Scorer:
             bool(strip.routing.rails_meet),
             float(strip.routing.leaf_latency_s),
         )
-        known, limit_s, batch = self._candidates, float(cutoff_s), FIRST_BATCH
+        known, limit_s, batch = self.candidates, float(cutoff_s), FIRST_BATCH
         while True:
             time_s, placement, layout = _walk(
                 self.workload.work,
@@ -80,18 +83,15 @@ class Scorer:
             known.refine(gpus, limit_s, batch)
             batch = min(2 * batch, LARGEST_BATCH)
 
-    def placements_within(
-        self, nodes: int, max_gpus: int, cutoff_s: float
-    ) -> tuple[Table[Placement], Candidates]:
-        """All that take at most `cutoff_s` on an ideal network, and the tables that they index."""
+    def placements_within(self, nodes: int, max_gpus: int, cutoff_s: float) -> Table[Placement]:
+        """All that take at most `cutoff_s` on an ideal network. They index `candidates`."""
         gpus = int(min(max_gpus, self.max_gpus, nodes * self.workload.node.gpus))
-        known, batch = self._candidates, FIRST_BATCH
+        known, batch = self.candidates, FIRST_BATCH
         while known.closed_bound_s(gpus) <= cutoff_s:
             known.refine(gpus, cutoff_s, batch)
             batch *= 4
-        rows = known.placements
-        fits = (rows["ideal_s"] <= cutoff_s) & (rows["nodes"] <= nodes) & (rows["gpus"] <= gpus)
-        return rows.take(fits.nonzero()[0]), known
+        rows = known.placements[: bisect_right(known.placements["ideal_s"], cutoff_s)]
+        return rows.take(np.flatnonzero((rows["nodes"] <= nodes) & (rows["gpus"] <= gpus)))
 
     def ideal(self, nodes: int, max_gpus: int) -> Pick | None:
         """The fastest pick on a network that limits nothing and adds no delay."""
@@ -113,7 +113,7 @@ class Scorer:
 
     def _pick(self, time_s: float, placement: int, layout: int) -> Pick:
         """Records take longer to build than most searches, so each is built once."""
-        placements = self._candidates.placements
+        placements = self.candidates.placements
         key = (int(placements["first_group"][placement]), layout)
         if key not in self._picks:
             row = placements[placement]
@@ -122,7 +122,7 @@ class Scorer:
                 stages=int(row.stages),
                 domain_gpus=int(row.domain_gpus),
             )
-            chosen = layout_of(self._candidates.layouts[layout])
+            chosen = layout_of(self.candidates.layouts[layout])
             self._picks[key] = Pick(time_s, chosen, pattern, int(row.nodes))
         pick = self._picks[key]
         return Pick(time_s, pick.layout, pick.pattern, pick.nodes)

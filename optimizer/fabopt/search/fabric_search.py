@@ -248,6 +248,9 @@ class FabricSearch:
         # Larger halls have more fills to try before any line is whole.
         work = self._share * max(1 / 4, fills_work(self._bounds) / USUAL_FILLS_WORK)
         listed, is_done = candidate.list_designs(most_usd, work, self._stop)
+        if not candidate.seen and not candidate.fabric.may_have_line(work, self._stop):
+            self._band_work += self._stop.work - started
+            return
         if is_done and not listed:
             candidate.bound_usd = max(candidate.bound_usd, most_usd + CENT / 2)
         # Once the evaluator has cut a design, it looks at each before the master does.
@@ -274,6 +277,8 @@ class FabricSearch:
         if evaluation.score <= bounds.limit and math.isfinite(evaluation.score):
             return True
         self._has_cuts, listed.evaluation = self._has_cuts or not listed.is_doubtful, None
+        if not listed.is_doubtful:
+            self._orders.follow_more()
         if evaluation.is_best_order:
             listed.candidate.rejected.append(listed.hall_nodes)
         else:

@@ -51,11 +51,13 @@ class GuardedSizing(Sizing):
             score = cast(float, np.where(time_s > limit_s, math.inf, score))
         return score
 
+    def counts_failures(self, task: int) -> bool:
+        return task < self._own_jobs and super().counts_failures(task)
+
     def _goodput(
         self, formula: Formula, task: int, occupancy: Occupancy, exposure: Exposure | None
     ) -> float:
-        is_own = task < self._own_jobs
-        return self.own._goodput(formula, task, occupancy, exposure) if is_own else 1.0
+        return self.own._goodput(formula, task, occupancy, exposure)
 
 
 class Guard:

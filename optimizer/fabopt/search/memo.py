@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.jit import borrowing
+from fabopt.jit import inlined
 from fabopt.structs import Floats, Ints
 
 SLOTS = 2**18
@@ -43,7 +43,7 @@ def fresh_memo(use: str) -> Memo:
     return shared_memo(use)._replace(owner=next(_tables.owners))
 
 
-@borrowing
+@inlined
 def mixed(digest: int, value: int) -> int:
     """The hash with one more value in it. The factor is 2**64 over the golden ratio."""
     # A hash may start from a small number, which must not cancel against the value.
@@ -52,26 +52,26 @@ def mixed(digest: int, value: int) -> int:
     return (digest ^ ((digest >> 29) & 0x7FFFFFFFF)) + 1
 
 
-@borrowing
+@inlined
 def mixed_float(digest: int, value: float) -> int:
     return mixed(digest, np.float64(value).view(np.int64))  # type: ignore[arg-type]
 
 
-@borrowing
+@inlined
 def find(memo: Memo, digest: int) -> int:
     """The slot of an entry, or -1."""
     slot = digest & (SLOTS - 1)
     return slot if memo.keys[slot] == mixed(digest, memo.owner) else -1
 
 
-@borrowing
+@inlined
 def store(memo: Memo, digest: int, first: float, second: float) -> None:
     slot = digest & (SLOTS - 1)
     memo.keys[slot] = mixed(digest, memo.owner)
     memo.values[slot, 0], memo.values[slot, 1] = first, second
 
 
-@borrowing
+@inlined
 def recalled_s(memo: Memo, digest: int, cutoff_s: float) -> float:
     """For entries of a time and the cutoff that it was held to: at most `cutoff_s`, or else -1."""
     slot = find(memo, digest)

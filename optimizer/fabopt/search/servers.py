@@ -19,7 +19,7 @@ from fabopt.performance.goodput import AMPLE_SPARES, goodput_share
 from fabopt.performance.scorer import Scorer
 from fabopt.performance.strip import Strip
 from fabopt.performance.workload import workload_of
-from fabopt.search.memo import Memo, fresh_memo
+from fabopt.search.time_memos import TimeMemos, new_time_memos
 from fabopt.search.timing import Timing
 from fabopt.solution.goal import Task, job_key, objective_of, server_exposure, tasks_of, training_of
 
@@ -87,17 +87,15 @@ class ServerType:
         added = (self._job_scorer(n, job, False) for n, job in enumerate(jobs, len(self.tasks)))
         wider.job_scorers = [*self.job_scorers, *added]
         wider.job_keys = [*self.job_keys, *(f"{job.name} {job_key(job)}" for job in jobs)]
-        # Entries go by a job's index, which other scenarios would use again.
-        wider.step_time_memo = fresh_memo("step times")
+        wider.time_memos = new_time_memos()
         return wider
 
     def scorers_of(self, task: int) -> list[JobScorer]:
         return [job for job in self.job_scorers if job.task == task]
 
     @cached_property
-    def step_time_memo(self) -> Memo:
-        """Bounds on step time, for all numbers of these servers and all limits on the score."""
-        return fresh_memo("step times")
+    def time_memos(self) -> TimeMemos:
+        return new_time_memos()
 
     @cached_property
     def job_keys(self) -> list[str]:

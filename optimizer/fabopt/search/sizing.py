@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from fabopt.fabric.context import DesignContext
 from fabopt.fabric.design import Design
 from fabopt.instance.running import Reliability
-from fabopt.objectives import Achievement
+from fabopt.objectives import FAR, Achievement
 from fabopt.performance.failures import Exposure, Training, layout_has_peer
 from fabopt.performance.goodput import AMPLE_SPARES, goodput_ceiling, goodput_share
 from fabopt.performance.pattern import Pick
-from fabopt.search.roots import first_beyond
 from fabopt.search.servers import JobScorer, ServerType
 from fabopt.search.timing import Timing
 from fabopt.solution.goal import (
@@ -29,6 +30,8 @@ from fabopt.solution.goal import (
 )
 
 Formula = Callable[[Reliability, Exposure, Training, int], float]
+PAST = 1 + 1e-13
+"""So that a figure which is worked out from a limit lies just beyond it, however it is rounded."""
 NEAR_IDEAL = 1.005
 """A real network may favor any layout that is this near the fastest on an ideal one."""
 
@@ -79,6 +82,7 @@ class Sizing:
         self.allotments = allotments(self.tasks, servers.node, active)
         self.max_gpus = [task.job.gpus or active * servers.node.gpus for task in self.tasks]
         self._goodputs: dict[tuple[Formula, int, Occupancy, Exposure | None], float] = {}
+        self._trainings: dict[tuple[int, Occupancy, int], Training] = {}
 
     @cached_property
     def context(self) -> DesignContext:
@@ -127,7 +131,7 @@ class Sizing:
         """Of the layouts that the job is likely to take, the one that leaves least idle."""
         scorer, nodes = self.servers.scorers_of(task)[0].scorer, self.allotments[task]
         cutoff_s = NEAR_IDEAL * self.ideals_s[task]
-        rows, _ = scorer.placements_within(nodes, self.max_gpus[task], cutoff_s)
+        rows = scorer.placements_within(nodes, self.max_gpus[task], cutoff_s)
         gpus, used = max(zip(rows["gpus"].tolist(), rows["nodes"].tolist(), strict=True))
         return Occupancy(used, False, unused_hosts(self.servers.node, used, gpus))
 
@@ -198,25 +202,22 @@ class Sizing:
     def allowance_s(
         self, task: int, floors_s: Sequence[float], overhead: NetworkOverhead, limit: float
     ) -> float:
-        """With the other jobs at their floors: the time for a useful step that breaks a limit."""
-        if math.isinf(limit) or math.inf in floors_s:
+        """With the other jobs at their floors: the time for a useful step that breaks a limit.
+
+        Like the scores, it takes arrays as it takes numbers.
+        """
+        if math.isinf(limit) or np.isinf(floors_s).any():
             return math.inf
-
-        def score(time_s: float) -> float:
-            return self.score_at([*floors_s[:task], time_s, *floors_s[task + 1 :]], overhead)
-
-        return first_beyond(score, limit, floors_s[task])
+        achieved = self.achievement([Run(None, floor_s) for floor_s in floors_s], overhead)
+        allowed_s = self.servers.objective.allowance_s(achieved, task, limit * PAST)
+        return cast(float, np.where(allowed_s < FAR / 2 * floors_s[task], allowed_s, math.inf)[()])
 
     def most_network_usd(self, limit: float) -> float:
         """A network that costs more is over the limit, however fast and frugal it is."""
         if math.isinf(limit) or not self.servers.objective.counts_lifetime_cost:
             return math.inf
-
-        def score(total_usd: float) -> float:
-            overhead = NetworkOverhead(total_usd - self.servers_usd, 0, None)
-            return self.score(self.ideal_runs, overhead)
-
-        return first_beyond(score, limit, max(self.servers_usd, 1)) - self.servers_usd
+        dearer = self.score(self.ideal_runs, NetworkOverhead(1e9, 0, None))
+        return 1e9 * (limit * PAST - self.least_score) / (dearer - self.least_score) * (1 + 1e-9)
 
     def best_run(
         self, task: int, timings: Sequence[Timing], exposure: Exposure | None, cutoff_s: float
@@ -227,7 +228,7 @@ class Sizing:
         """
         best = Run(None, cutoff_s)
         for job, timing in zip(self.servers.scorers_of(task), timings, strict=True):
-            if self.servers.objective.counts_failures:
+            if self.counts_failures(task):
                 best = self._most_useful(job, timing, exposure, best)
             elif pick := timing.fastest(self.allotments[task], cutoff_s):
                 best = Run(pick, pick.step_time_s)
@@ -263,6 +264,9 @@ class Sizing:
         has_peer = layout_has_peer(pick.layout, node.gpus)
         return Occupancy(pick.nodes, has_peer, unused_hosts(node, pick.nodes, pick.layout.gpus))
 
+    def counts_failures(self, task: int) -> bool:
+        return self.servers.objective.counts_failures
+
     def goodput(self, task: int, occupancy: Occupancy, exposure: Exposure | None) -> float:
         return self._goodput(goodput_share, task, occupancy, exposure)
 
@@ -284,15 +288,16 @@ class Sizing:
     ) -> float:
         servers, given = self.servers, self.allotments[task]
         spares, trays = spare_share(servers.node, spares, given, self.active_nodes)
-        training = training_of(
-            self.instance,
-            servers.catalog,
-            self.tasks[task].job,
-            servers.node,
-            servers.nic,
-            occupancy.nodes,
-            occupancy.has_peer,
-            given - occupancy.nodes,
-            trays + occupancy.unused_hosts,
-        )
-        return formula(self.instance.reliability, exposure, training, spares)
+        if (key := (task, occupancy, trays)) not in self._trainings:
+            self._trainings[key] = training_of(
+                self.instance,
+                servers.catalog,
+                self.tasks[task].job,
+                servers.node,
+                servers.nic,
+                occupancy.nodes,
+                occupancy.has_peer,
+                given - occupancy.nodes,
+                trays + occupancy.unused_hosts,
+            )
+        return formula(self.instance.reliability, exposure, self._trainings[key], spares)

@@ -214,10 +214,15 @@ def start_traffic(placed: Table[Groups], latency_s: float, traffic: Table[Traffi
 
 
 @kernel
-def delay_outermost(placed: Table[Groups], latency_s: float, traffic: Table[Traffic]) -> None:
-    """Delays the kind of group that is cut wherever the line is: each point lies inside one."""
+def outermost_kind(placed: Table[Groups]) -> int:
+    """The kind of group that is cut wherever the line is: each point lies inside one."""
     stages = placed[PP]
-    kind = PP if stages.stages < stages.pp or stages.inner_gpus == stages.stage_gpus else DP
+    return PP if stages.stages < stages.pp or stages.inner_gpus == stages.stage_gpus else DP
+
+
+@kernel
+def delay_outermost(placed: Table[Groups], latency_s: float, traffic: Table[Traffic]) -> None:
+    kind = outermost_kind(placed)
     if placed[kind].domain_ranks < placed[kind].ranks:
         traffic[kind].path_latency_s = max(traffic[kind].path_latency_s, latency_s)
 
@@ -236,12 +241,12 @@ def hashing_of(groups: Groups, hashed_s_per_byte: float, gpu_ports: int) -> Hash
 
 
 @borrowing
-def _flows(groups: Groups, load: float) -> float:
+def flows_of(groups: Groups, load: float) -> float:
     return load / groups.ranks if groups.flow == ALL_TO_ALL else float(load)
 
 
 @borrowing
-def _exit_s_per_byte(groups: Groups, run: Run, flows: float) -> float:
+def exit_s_per_byte(groups: Groups, run: Run, flows: float) -> float:
     even_s = flows * run.exit_s_per_byte
     if run.hashed_s_per_byte == 0:
         return even_s
@@ -254,7 +259,7 @@ def s_per_byte_out_of(groups: Groups, run: Run, load: float, fewest: int) -> flo
     per_gpu = 1 / groups.domain_ranks
     if groups.flow == ALL_TO_ALL:
         per_gpu = (groups.ranks - fewest) / groups.ranks
-    exit_s = _exit_s_per_byte(groups, run, _flows(groups, load))
+    exit_s = exit_s_per_byte(groups, run, flows_of(groups, load))
     return float(max(exit_s, per_gpu * run.gpu_s_per_byte))
 
 
@@ -268,13 +273,13 @@ def _add_rail_changes(groups: Groups, run: Run, flow: Traffic) -> bool:
         if units and gpus:
             load = cut_units(groups, start + first * unit, unit, units, 2**62, 0)[0]
             domains = -(-gpus // groups.domain_gpus)
-            flows = with_rail_changes(groups, _flows(groups, load), run.rails, gpus, domains)
+            flows = with_rail_changes(groups, flows_of(groups, load), run.rails, gpus, domains)
             most = max(most, flows)
-    return most > 0 and _slow_down(flow, _exit_s_per_byte(groups, run, most), run.latency_s)
+    return most > 0 and slow_down(flow, exit_s_per_byte(groups, run, most), run.latency_s)
 
 
 @borrowing
-def _slow_down(flow: Traffic, s_per_byte: float, latency_s: float) -> bool:
+def slow_down(flow: Traffic, s_per_byte: float, latency_s: float) -> bool:
     is_slower = s_per_byte > flow.fabric_s_per_byte or latency_s > flow.path_latency_s
     flow.fabric_s_per_byte = max(flow.fabric_s_per_byte, s_per_byte)
     flow.path_latency_s = max(flow.path_latency_s, latency_s)
@@ -302,5 +307,5 @@ def add_run(placed: Table[Groups], run: Run, traffic: Table[Traffic]) -> bool:
         enough_fewest = groups.domain_ranks if capped else groups.ranks
         load, fewest = cut_units(groups, start, unit, run.units, most, enough_fewest)
         if load:
-            slower |= _slow_down(flow, s_per_byte_out_of(groups, run, load, fewest), run.latency_s)
+            slower |= slow_down(flow, s_per_byte_out_of(groups, run, load, fewest), run.latency_s)
     return slower

@@ -1,7 +1,6 @@
 """Bounds on a fleet's mean slowdown: the score of the levels that a topology has settled."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +9,10 @@ from fabopt.jit import kernel
 from fabopt.performance.fleet.fleet_score import LevelKey
 from fabopt.performance.fleet.slowdown import Crossings, Network, Watched, mean_slowdown
 from fabopt.performance.traffic.closed_form import Run
-from fabopt.search.bounds.job_options import Options, OptionSet, no_options
+from fabopt.search.bounds.job_times import CALL_WORK, Networks
 from fabopt.search.bounds.line_start import MAX_LEVELS, NetworkView
 from fabopt.search.bounds.network_views import NetworkViews
-from fabopt.search.bounds.step_time import CALL_WORK, Overheads, StepTimeBounds
+from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.design_space import DesignSpace
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.fleet_sizing import FleetSizing
@@ -49,13 +48,8 @@ class FleetBounds(StepTimeBounds):
         self._memo = fresh_memo("fleet slowdowns")
         self._firsts: dict[int, int] = {}
 
-    @cached_property
-    def listed(self) -> tuple[Options, list[OptionSet]]:
-        """No job takes a run of the line, so the search along it has none to follow."""
-        return no_options(), []
-
-    def scores(self, views: Table[NetworkView], overheads: Overheads) -> Floats:
-        return self._scores(views, is_exact=False)
+    def scores(self, networks: Networks, all_first: bool = False) -> Floats:
+        return self._scores(networks.views, is_exact=False)
 
     def finished_scores(self, finished: PartialTopologies) -> Floats:
         if self.is_open or not len(finished.shapes):

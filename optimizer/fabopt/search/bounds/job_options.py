@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import chain, groupby
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fabopt.jit import borrowing
+from fabopt.jit import borrowing, kernel
 from fabopt.performance.failures import layout_has_peer
 from fabopt.performance.kernel_records import LayoutRow, Work
-from fabopt.performance.layout_list import Candidates, Placement
+from fabopt.performance.layout_list import Placement
+from fabopt.performance.traffic.closed_form import outermost_kind
 from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
 from fabopt.performance.traffic.parallel_groups import Groups
-from fabopt.performance.training.layouts import layout_of
 from fabopt.performance.training.step import step_time_s
-from fabopt.search.memo import Memo, fresh_memo, mixed, mixed_float, recalled_s, store
+from fabopt.search.memo import Memo, mixed, mixed_float, recalled_s, store
 from fabopt.search.servers import JobScorer
 from fabopt.search.sizing import Occupancy, Sizing
 from fabopt.solution.goal import unused_hosts
-from fabopt.structs import Floats, Table, joined, new_table
+from fabopt.stopping import StoppingRule
+from fabopt.structs import Floats, Ints, Struct, Table, joined, new_table
+
+FIRST_STEP, LONGEST_STEP = 0.02, 0.25
+"""Of a job's ideal time. Far over that a step takes seconds, and cannot be stopped."""
+LOOK_AHEAD = 1.2
+SET_WORK, ROW_WORK = 300, 3
 
 
 class OptionSet(NamedTuple):
@@ -30,8 +37,23 @@ class OptionSet(NamedTuple):
     end: int
     ideal_s: float
     """Of the first."""
+    ceiling: float
+    """Their goodput on a network that never fails."""
+    reach_s: float
+    """All with a lower ideal time are listed."""
     digest: int
     """The same for such options of the same job, whatever the spares and the cutoff."""
+
+
+class Outline(Struct):
+    """The little that is read of every option, most of which it rules out."""
+
+    ideal_s: float
+    nodes: int
+    family: int
+    """A hash of its job, its layouts and their ranks in a domain. Any listing gives the same."""
+    outermost: int
+    """The kind of group that is cut wherever the line is."""
 
 
 class Options(NamedTuple):
@@ -40,103 +62,165 @@ class Options(NamedTuple):
     works: Table[Work]
     """By job."""
     rows: Table[Placement]
+    outlines: Table[Outline]
+    """By row."""
     groups: Table[Groups]
     layouts: Table[LayoutRow]
     layout_bounds_s: Floats
     times: Memo
-    """Of a family under some traffic, which many patterns and fabrics share."""
-
-
-def no_options() -> Options:
-    layouts = new_table(LayoutRow, 0)
-    return Options(
-        new_table(Work, 0),
-        new_table(Placement, 0),
-        new_table(Groups, 0),
-        layouts,
-        np.empty(0),
-        fresh_memo("families"),
-    )
 
 
 class _Found(NamedTuple):
-    task: int
+    scorer: int
     occupancy: Occupancy
     rows: Table[Placement]
-    known: Candidates
 
 
-def list_options(sizing: Sizing, cutoffs_s: Sequence[float]) -> tuple[Options, list[OptionSet]]:
-    """Those that take at most the job's cutoff for each useful step, on an ideal network."""
+class OptionList:
+    """The options of a sizing's jobs, listed only as far as the bounds have needed them."""
+
+    def __init__(self, sizing: Sizing) -> None:
+        self._sizing = sizing
+        self.reach_s = [0.0] * len(sizing.tasks)
+        """By job. An option that is not listed takes longer for each useful step."""
+        self._found: list[list[_Found]] = [[] for _ in sizing.tasks]
+        self._tables: tuple[Options, list[list[OptionSet]]] | None = None
+
+    @property
+    def options(self) -> Options:
+        return self._listed()[0]
+
+    def sets_of(self, task: int) -> list[OptionSet]:
+        """The most promising first."""
+        return self._listed()[1][task]
+
+    def widen(self, task: int, wanted_s: float, most_options: float, stop: StoppingRule) -> bool:
+        """One step toward a time, unless that is reached or the job has so many options."""
+        sizing, reach_s = self._sizing, self.reach_s[task]
+        if reach_s >= wanted_s or sum(len(its.rows) for its in self._found[task]) > most_options:
+            return False
+        ideal_s = sizing.ideal_runs[task].useful_step_s
+        excess_s = min(2 * (reach_s - ideal_s), reach_s - ideal_s + LONGEST_STEP * ideal_s)
+        excess_s = max(min(excess_s, LOOK_AHEAD * (wanted_s - ideal_s)), FIRST_STEP * ideal_s)
+        reach_s = ideal_s + excess_s
+        jobs = [(i, job) for i, job in enumerate(sizing.servers.job_scorers) if job.task == task]
+        found = [_Found(i, *its) for i, job in jobs for its in _sets_of(sizing, job, reach_s)]
+        stop.count(sum(SET_WORK + ROW_WORK * len(its.rows) for its in found))
+        self.reach_s[task], self._found[task], self._tables = reach_s, found, None
+        return True
+
+    def _listed(self) -> tuple[Options, list[list[OptionSet]]]:
+        if self._tables is None:
+            sizing, first = self._sizing, 0
+            sets: list[list[OptionSet]] = [[] for _ in sizing.tasks]
+            for task, found in enumerate(self._found):
+                for one in found:
+                    sets[task].append(self._set_of(task, one, first))
+                    first += len(one.rows)
+                sets[task].sort(key=lambda its: its.ideal_s / its.ceiling)
+            self._tables = _tables_of(sizing, [*chain.from_iterable(self._found)]), sets
+        return self._tables
+
+    def _set_of(self, task: int, found: _Found, first: int) -> OptionSet:
+        sizing, occupancy = self._sizing, found.occupancy
+        ceiling = sizing.goodput(task, occupancy, None) if sizing.counts_failures(task) else 1.0
+        return OptionSet(
+            task=task,
+            occupancy=occupancy,
+            first=first,
+            end=first + len(found.rows),
+            ideal_s=float(found.rows["ideal_s"][0]),
+            ceiling=ceiling,
+            reach_s=self.reach_s[task] * ceiling,
+            digest=hash((task, sizing.max_gpus[task], sizing.allotments[task], occupancy)),
+        )
+
+
+def _tables_of(sizing: Sizing, sets: Sequence[_Found]) -> Options:
+    """Each scorer has tables of its own, from which these take the rows in use."""
     rows, groups, layouts = (
         [new_table(Placement, 0)],
         [new_table(Groups, 0)],
         [new_table(LayoutRow, 0)],
     )
-    bounds_s, sets = [np.empty(0)], []
-    first_row = first_layout = 0
-    for job in sizing.servers.job_scorers:
-        for found in _sets_of(sizing, job, cutoffs_s[job.task]):
-            own, known = found.rows, found.known
-            groups.append(
-                known.groups.take(np.add.outer(own["first_group"], range(GROUP_KINDS)).ravel())
-            )
-            own["first_group"] = GROUP_KINDS * (first_row + np.arange(len(own)))
-            starts, one, family = np.unique(own["first_layout"], True, True)
-            counts = own["end_layout"][one] - starts
-            ends = np.cumsum(counts)
-            kept = np.arange(ends[-1]) + np.repeat(starts - (ends - counts), counts)
-            layouts.append(known.layouts.take(kept))
-            bounds_s.append(known.layout_bounds_s[kept])
-            own["first_layout"] = first_layout + (ends - counts)[family]
-            own["end_layout"] = first_layout + ends[family]
-            rows.append(own)
-            key = found.task, found.occupancy
-            digest = hash((sizing.active_nodes, *key))
-            ideal_s = float(own["ideal_s"][0])
-            sets.append(OptionSet(*key, first_row, first_row + len(own), ideal_s, digest))
-            first_row, first_layout = first_row + len(own), first_layout + len(kept)
-    works = new_table(Work, len(sizing.tasks))
-    for job in sizing.servers.job_scorers:
+    bounds_s, families = [np.empty(0)], [np.empty(0, np.int64)]
+    jobs, first_row, first_layout = sizing.servers.job_scorers, 0, 0
+    for scorer, found in groupby(sets, lambda its: its.scorer):
+        own, known = joined(*(its.rows for its in found)), jobs[scorer].scorer.candidates
+        families.append(own["first_layout"] * len(jobs) + scorer)
+        groups.append(
+            known.groups.take(np.add.outer(own["first_group"], range(GROUP_KINDS)).ravel())
+        )
+        own["first_group"] = GROUP_KINDS * (first_row + np.arange(len(own)))
+        starts, one, family = np.unique(own["first_layout"], True, True)
+        counts = own["end_layout"][one] - starts
+        ends = np.cumsum(counts)
+        kept = np.arange(ends[-1]) + np.repeat(starts - (ends - counts), counts)
+        layouts.append(known.layouts.take(kept))
+        bounds_s.append(known.layout_bounds_s[kept])
+        own["first_layout"] = first_layout + (ends - counts)[family]
+        own["end_layout"] = first_layout + ends[family]
+        rows.append(own)
+        first_row, first_layout = first_row + len(own), first_layout + len(kept)
+    works, table = new_table(Work, len(sizing.tasks)), joined(*rows)
+    for job in jobs:
         works[job.task] = job.scorer.workload.work
     options = Options(
         works,
-        joined(*rows),
+        table,
+        new_table(Outline, len(table)),
         joined(*groups),
         joined(*layouts),
         np.concatenate(bounds_s),
-        fresh_memo("families"),
+        sizing.servers.time_memos.families,
     )
-    return options, sets
+    _outline(options, np.concatenate(families))
+    return options
 
 
-def _sets_of(sizing: Sizing, job: JobScorer, cutoff_s: float) -> Iterator[_Found]:
+@kernel
+def _outline(options: Options, families: Ints) -> None:
+    for row in range(len(families)):
+        option, outline = options.rows[row], options.outlines[row]
+        placed = options.groups[option.first_group : option.first_group + GROUP_KINDS]
+        outline.ideal_s, outline.nodes, outline.family = option.ideal_s, option.nodes, families[row]
+        outline.outermost = outermost_kind(placed)
+        for groups in placed:
+            outline.family = mixed(outline.family, groups.domain_ranks)
+
+
+def _sets_of(
+    sizing: Sizing, job: JobScorer, cutoff_s: float
+) -> Iterator[tuple[Occupancy, Table[Placement]]]:
+    """Those that take at most the cutoff for each useful step, on an ideal network."""
     task, nodes, gpus = job.task, sizing.allotments[job.task], sizing.max_gpus[job.task]
-    if not sizing.servers.objective.counts_failures:
-        rows, known = job.scorer.placements_within(nodes, gpus, cutoff_s)
-        if len(rows):
-            yield _Found(task, Occupancy(nodes, False), rows, known)
+    node = sizing.servers.node
+    if not sizing.counts_failures(task):
+        if len(rows := job.scorer.placements_within(nodes, gpus, cutoff_s)):
+            yield Occupancy(nodes, False), rows
         return
     while nodes and (ideal := job.ideal.fastest(nodes, cutoff_s)):
         limit_s = cutoff_s * sizing.goodput_ceiling(task, ideal.nodes, job.may_have_peer)
         if ideal.step_time_s <= limit_s:
-            rows, known = job.scorer.placements_within(nodes, gpus, limit_s)
-            rows = rows.take(np.flatnonzero(rows["nodes"] >= ideal.nodes))
-            has_peer = np.zeros(len(rows), np.bool_)
-            for first in np.unique(rows["first_layout"]).tolist() if job.may_have_peer else ():
-                is_safe = layout_has_peer(layout_of(known.layouts[first]), sizing.servers.node.gpus)
-                has_peer[rows["first_layout"] == first] = is_safe
-            # Without a peer, the job's other scorer has the same options.
-            is_new = has_peer == job.may_have_peer
-            sizes = zip(rows["nodes"].tolist(), rows["gpus"].tolist(), strict=True)
-            unused = np.array([unused_hosts(sizing.servers.node, *size) for size in sizes], int)
-            pairs = zip(rows["nodes"][is_new].tolist(), unused[is_new].tolist(), strict=True)
-            for used, trays in sorted(set(pairs)):
-                occupancy = Occupancy(used, job.may_have_peer, trays)
-                is_its = is_new & (rows["nodes"] == used) & (unused == trays)
+            rows = job.scorer.placements_within(nodes, gpus, limit_s)
+            is_new = rows["nodes"] >= ideal.nodes
+            if job.may_have_peer:
+                # Without a peer, the job's other scorer has the same options.
+                firsts, family = np.unique(rows["first_layout"], return_inverse=True)
+                layouts = job.scorer.candidates.layouts.take(firsts)
+                is_new &= np.array([layout_has_peer(one, node.gpus) for one in layouts], bool)[
+                    family
+                ]
+            used = rows["nodes"]
+            unused = np.full(
+                len(used), unused_hosts(node, cast(int, used), cast(int, rows["gpus"]))
+            )
+            for pair in np.unique(np.column_stack([used, unused])[is_new], axis=0).tolist():
+                occupancy = Occupancy(pair[0], job.may_have_peer, pair[1])
+                is_its = is_new & (used == pair[0]) & (unused == pair[1])
                 is_its &= rows["ideal_s"] <= cutoff_s * sizing.goodput(task, occupancy, None)
                 if is_its.any():
-                    yield _Found(task, occupancy, rows.take(np.flatnonzero(is_its)), known)
+                    yield occupancy, rows.take(np.flatnonzero(is_its))
         nodes = ideal.nodes - 1
 
 
@@ -145,11 +229,9 @@ def option_time_s(
     options: Options, task: int, row: int, traffic: Table[Traffic], below_s: float
 ) -> float:
     """The time of an option's fastest layout under some traffic, if below `below_s`; else inf."""
-    option = options.rows[row]
-    digest = mixed(option.first_layout, 0)
+    option, digest = options.rows[row], options.outlines[row].family
     for flow in traffic:
-        digest = mixed_float(mixed(digest, flow.domain_ranks), flow.fabric_s_per_byte)
-        digest = mixed_float(digest, flow.path_latency_s)
+        digest = mixed_float(mixed_float(digest, flow.fabric_s_per_byte), flow.path_latency_s)
     best_s = recalled_s(options.times, digest, below_s)
     if best_s < 0:
         best_s = below_s

@@ -1,158 +1,144 @@
 """A bound on failures: the fewest parts that a topology can end with, each of its safer kind."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.design import Design
 from fabopt.fabric.floor.distances import RACK_WIDTH_M, SIDEWAYS_RACKS, by_tray_m, stock_for
-from fabopt.fabric.floor.geometry import IN_CORE_HALL, child_stock, home_run_stock
-from fabopt.fabric.records import ANY_MEDIUM, IS_COPPER, NETWORK_RACKS, TOP_OF_RACK, Shape
-from fabopt.fabric.stages import group_nodes, group_switches, stage_of
-from fabopt.performance.failures import Exposure
+from fabopt.fabric.floor.geometry import (
+    IN_CORE_HALL,
+    Footprint,
+    child_stock,
+    footprints,
+    home_run_stock,
+)
+from fabopt.fabric.records import (
+    ANY_MEDIUM,
+    IS_COPPER,
+    NETWORK_RACKS,
+    STOCK_M,
+    HallRoom,
+    Link,
+    Shape,
+    SiteFacts,
+)
+from fabopt.fabric.stages import ceil_div, group_nodes, group_switches, stage_of
+from fabopt.jit import borrowing, kernel
+from fabopt.performance.failures import Exposure, failure_rates, uplink_speed
+from fabopt.search.bounds.partial_cost import nearest_stock
 from fabopt.search.candidates.partials import PartialTopologies
-from fabopt.search.sizing import Sizing
+from fabopt.search.sizing import PAST, Occupancy, Sizing
 from fabopt.solution.goal import server_exposure
-from fabopt.structs import Ints
+from fabopt.stopping import StoppingRule
+from fabopt.structs import Floats, Ints, Table
+
+STOCKS = len(STOCK_M)
 
 
-class LeafParts(NamedTuple):
-    """What a topology's leaves settle. Counts are rounded the safe way, so that few differ."""
+class NetworkParts(NamedTuple):
+    """The fields of an `Exposure` that the compute fabric settles."""
 
+    optical_host_links: int
+    copper_host_links: int
     nic_ports: int
-    has_copper_hosts: int
-    has_copper_uplinks: int
     leaves: int
-    uplinks: int
-    block_nodes: int
-    leaf_uplinks: int
+    nodes_per_leaf: int
+    optical_uplinks: int
+    copper_uplinks: int
+    upper_switches: int
+    uplinks_per_leaf: int
+
+
+FIELDS = len(NetworkParts._fields)
+LEAF_FIELDS = NetworkParts._fields.index("optical_uplinks")
+COUNTS = slice(NetworkParts._fields.index("leaves"), LEAF_FIELDS)
+GOODPUT_WORK = 40
+_MIXERS = np.random.default_rng(0).integers(2**62, size=LEAF_FIELDS)
+
+
+class Exposures(NamedTuple):
+    """Lower bounds on the failures of some fabrics."""
+
+    parts: Ints
+    """By fabric, as `NetworkParts`."""
+    kinds: Ints
+    """The same for those whose hosts and leaves fail alike."""
+
+    def take(self, rows: Ints) -> "Exposures":
+        return Exposures(self.parts[rows], self.kinds[rows])
+
+
+class _Site(NamedTuple):
+    links: Table[Link]
+    halls: Table[HallRoom]
+    facts: SiteFacts
+    copper_is_safer: bool
+    uplink_copper_stock: int
+    """From this stock length on, copper is never the cheapest between switches."""
 
 
 class LeastParts:
     """Finds the least exposure to failures that a partial topology or a shape can end with."""
 
     def __init__(self, sizing: Sizing) -> None:
-        self.context, self.counts = sizing.context, sizing.servers.objective.counts_failures
-        rates = sizing.instance.reliability
-        self._copper_is_safer = rates.copper_link_mttf_years >= rates.optical_link_mttf_years
-        self._tray_stock = stock_for(by_tray_m(RACK_WIDTH_M))
-        self._known: dict[LeafParts, Exposure] = {}
+        self._sizing, self._counts = sizing, sizing.servers.objective.counts_failures
+        self._kinds: dict[int, int] = {}
+        self._of_leaves: list[Exposure] = []
+        """By kind, with nothing above its leaves."""
+        self._goodputs: dict[tuple[int, Occupancy], Floats] = {}
+        """By job and occupancy, and then by kind; nan until asked."""
 
     @cached_property
-    def _copper_takes_trays(self) -> bool:
-        """Whether copper is ever the cheapest between switches that are not side by side."""
-        media = self.context.links["media"][:, ANY_MEDIUM, self._tray_stock :, IS_COPPER]
-        return bool(media[list(self.context.compute_links.between_switches.values())].any())
+    def _site(self) -> _Site:
+        context, rates = self._sizing.context, self._sizing.instance.reliability
+        between = list(context.compute_links.between_switches.values())
+        is_copper = context.links["media"][between, ANY_MEDIUM, :, IS_COPPER].any(axis=0)
+        is_safer = rates.copper_link_mttf_years >= rates.optical_link_mttf_years
+        stock = int(np.flatnonzero(is_copper).max(initial=-1)) + 1
+        return _Site(context.links, context.halls, context.site, is_safer, stock)
 
     def of_partials(
-        self, partials: PartialTopologies, tier: int
-    ) -> tuple[list[Exposure | None], Ints]:
-        """Some exposures, and which is that of each partial topology whose last tier is `tier`."""
+        self, partials: PartialTopologies, tier: int | None, is_exact: bool = False
+    ) -> Exposures:
+        """Of topologies that are finished, or else chosen up to `tier`.
+
+        Unless exact, the leaves' counts are rounded the safe way, so that there are few kinds.
+        """
         shapes, costs = partials
-        if not self.counts:
-            return [None], np.zeros(len(shapes), np.int64)
-        context, site = self.context, self.context.site
-        block = shapes["children"][:, 0]
-        slices = shapes["slices"][:, 0]
-        link = shapes["link"][:, 0]
-        in_racks, in_two_tiers = shapes["position"] == NETWORK_RACKS, shapes["top"] == 1
-        shortest = np.where((in_two_tiers & in_racks) | (site.min_rows == 1), 1, self._tray_stock)
-        # Leaves and spines are within copper's reach in one rack, or side by side in a known row.
-        pod_blocks = shapes["children"][:, 1] if tier > 0 else 0
-        blocks = np.where(in_two_tiers, -(-context.nodes // block), pod_blocks)
-        racks = blocks * slices * context.links["rack_units"][link] / site.max_rack_units
-        near = in_racks & (racks <= np.where(in_two_tiers, SIDEWAYS_RACKS, 1))
-        near |= (in_two_tiers & ~in_racks) | (site.min_rows == 1)
-        near |= self._copper_takes_trays
-        shortest[shapes["position"] == TOP_OF_RACK] = 0
-        # A cable needs a cage's ports to end on one leaf, which those of a split NIC do not.
-        links = context.links
-        is_whole = np.minimum(links["lower_ports"], links["upper_ports"])[link] == 1
-        may_be_copper = (is_whole | (shapes["nic_ports"] == 1)) & (
-            self._copper_stocks[link] > shortest
-        )
-        leaves = -(-context.nodes // block) * slices
-        fewest, most = (shapes["up"][:, 0],) * 2 if tier else (costs["up_min"], costs["up_max"])
-        counts = [_rounded(leaves), _rounded(leaves * fewest), _rounded(block), -_rounded(-most)]
-        keys = np.column_stack([shapes["nic_ports"], may_be_copper, near, *counts])
-        _, firsts, kinds = np.unique(keys.view(f"V{keys.strides[0]}"), True, True)
-        return [self._of_leaves(LeafParts(*key)) for key in keys[firsts].tolist()], kinds.ravel()
+        if not (self._counts and len(shapes)):
+            return Exposures(np.zeros((len(shapes), 0), np.int64), np.zeros(len(shapes), np.int64))
+        ups = np.column_stack([costs["up_min"], costs["up_max"]])
+        parts = _least_parts(shapes, ups, -1 if tier is None else tier, self._site)
+        parts[:, COUNTS] = parts[:, COUNTS] if is_exact else _rounded(parts[:, COUNTS])
+        keys, firsts, places = np.unique(parts[:, :LEAF_FIELDS] @ _MIXERS, True, True)
+        for key, first in zip(keys.tolist(), firsts.tolist(), strict=True):
+            if self._kinds.setdefault(key, len(self._kinds)) == len(self._of_leaves):
+                self._of_leaves.append(self._exposure(parts[first, :LEAF_FIELDS].tolist()))
+        return Exposures(parts, np.array([self._kinds[key] for key in keys.tolist()])[places])
 
-    @cached_property
-    def _copper_stocks(self) -> Ints:
-        """By link type: from this stock length on, copper is never the cheapest."""
-        is_copper = self.context.links["media"][:, ANY_MEDIUM, :, IS_COPPER] > 0
-        stocks: Ints = (is_copper * np.arange(1, is_copper.shape[1] + 1)).max(axis=1)
-        return stocks
+    def goodputs(
+        self, task: int, occupancy: Occupancy, exposures: Exposures, stop: StoppingRule
+    ) -> Floats:
+        """By fabric, one that a job does not exceed."""
+        if not self._sizing.counts_failures(task):
+            return np.ones(len(exposures.kinds))
+        sizing, known = self._sizing, self._goodputs.get((task, occupancy), np.empty(0))
+        if len(known) < len(self._of_leaves):
+            known = np.append(known, np.full(len(self._of_leaves), np.nan))
+            self._goodputs[task, occupancy] = known
+        for kind in set(exposures.kinds[np.isnan(known[exposures.kinds])].tolist()):
+            known[kind] = sizing.goodput(task, occupancy, self._of_leaves[kind])
+            stop.count(GOODPUT_WORK)
+        settings, whole = sizing.instance.reliability, self._exposure(list(exposures.parts.T))
+        speeds = uplink_speed(settings, whole, failure_rates(settings, whole, occupancy.nodes))
+        return known[exposures.kinds] * speeds * PAST
 
-    def _of_leaves(self, leaves: LeafParts) -> Exposure:
-        if leaves not in self._known:
-            host_links = self.context.nodes * self.context.node.nics * leaves.nic_ports
-            self._known[leaves] = self._exposure(
-                [
-                    (host_links, bool(leaves.has_copper_hosts)),
-                    (leaves.uplinks, bool(leaves.has_copper_uplinks)),
-                ],
-                [leaves.leaves],
-                leaves.nic_ports,
-                leaves.block_nodes,
-                leaves.leaf_uplinks,
-            )
-        return self._known[leaves]
-
-    def of_shape(self, shape: Shape) -> Exposure | None:
-        """For a finished shape, whose nearest child shows where copper can reach at all."""
-        if not (self.counts and shape.tier_count):
-            return None
-        context, links, switches = self.context, [], []
-        plans = Design(context, shape, 0, ()).footprints
-        places = [
-            (shape, plan, hall, context.site)
-            for plan, hall in zip(plans, context.halls, strict=True)
-        ]
-        places = [place for place in places if place[1].holds_nodes]
-        for tier in range(shape.tier_count):
-            stage = stage_of(shape, context.links, tier)
-            trunks = (IN_CORE_HALL, 0.0)
-            if tier == 0 and shape.position == NETWORK_RACKS:
-                stocks = [home_run_stock(*place, 0, trunk) for place in places for trunk in trunks]
-            else:
-                stocks = [child_stock(*place, tier, 0, IN_CORE_HALL) for place in places]
-            media = context.links[shape.link[tier]].media[stage.variant, min(stocks, default=0) :]
-            children = math.ceil(context.nodes / group_nodes(shape, tier - 1))
-            links.append((children * stage.links, bool(media[:, IS_COPPER].any())))
-            switches.append(
-                math.ceil(context.nodes / group_nodes(shape, tier)) * group_switches(shape, tier)
-            )
-        return self._exposure(
-            links, switches, int(shape.nic_ports), int(shape.children[0]), int(shape.up[0])
-        )
-
-    def _exposure(
-        self,
-        links: list[tuple[int, bool]],
-        switches: list[int],
-        nic_ports: int,
-        block: int,
-        uplinks: int,
-    ) -> Exposure:
-        """`links` gives, from the hosts up, their number and whether any may be copper."""
-        copper = [count if may and self._copper_is_safer else 0 for count, may in links]
-        return replace(
-            server_exposure(self.context.node, self.context.nodes),
-            optical_host_links=links[0][0] - copper[0],
-            copper_host_links=copper[0],
-            leaves=switches[0],
-            optical_uplinks=sum(count for count, _ in links[1:]) - sum(copper[1:]),
-            copper_uplinks=sum(copper[1:]),
-            upper_switches=sum(switches[1:]),
-            nic_ports=nic_ports,
-            nodes_per_leaf=min(block, self.context.nodes),
-            uplinks_per_leaf=uplinks,
-        )
+    def _exposure(self, parts: Sequence[int]) -> Exposure:
+        servers = server_exposure(self._sizing.servers.node, self._sizing.nodes)
+        return replace(servers, **dict(zip(NetworkParts._fields, parts, strict=False)))
 
 
 def _rounded(counts: Ints) -> Ints:
@@ -160,3 +146,78 @@ def _rounded(counts: Ints) -> Ints:
     step = 2 ** np.maximum(np.frexp(counts)[1] - 3, 0)
     rounded: Ints = counts // step * step
     return rounded
+
+
+@borrowing
+def _shortest_stock(shape: Shape, plans: Table[Footprint], site: _Site, tier: int) -> int:
+    """Of a finished shape's links up to a tier: those of the nearest child, in any hall."""
+    stock = STOCKS
+    for index in range(len(plans)):
+        plan, hall = plans[index], site.halls[index]
+        if plan.holds_nodes and tier == 0 and shape.position == NETWORK_RACKS:
+            stock = min(stock, home_run_stock(shape, plan, hall, site.facts, 0, IN_CORE_HALL))
+            stock = min(stock, home_run_stock(shape, plan, hall, site.facts, 0, 0.0))
+        elif plan.holds_nodes:
+            stock = min(stock, child_stock(shape, plan, hall, site.facts, tier, 0, IN_CORE_HALL))
+    return stock
+
+
+@borrowing
+def _shortest_leaf_uplink(shape: Shape, site: _Site, known: int) -> int:
+    """Leaves and spines are within a rack or side by side only if their row is known."""
+    facts, stock = site.facts, nearest_stock(shape, site.facts, 1, known)
+    if shape.position != NETWORK_RACKS or facts.min_rows == 1:
+        return stock
+    blocks = ceil_div(facts.nodes, shape.children[0]) if shape.top == 1 else shape.children[1]
+    units = blocks * group_switches(shape, 0) * site.links[shape.link[0]].rack_units
+    is_near = units <= facts.max_rack_units * (SIDEWAYS_RACKS if shape.top == 1 else 1)
+    return (
+        stock if is_near or (known == 0 and shape.top > 1) else stock_for(by_tray_m(RACK_WIDTH_M))
+    )
+
+
+@kernel
+def _least_parts(shapes: Table[Shape], ups: Ints, known: int, site: _Site) -> Ints:
+    """As `NetworkParts`. Shapes are chosen up to tier `known`, with these fewest and most uplinks.
+
+    With a `known` of -1 they are finished.
+    """
+    parts, nodes = np.zeros((len(shapes), FIELDS), np.int64), site.facts.nodes
+    plans = footprints(shapes[0], site.links, site.halls[:0], site.facts)
+    for row in range(len(shapes)):
+        shape = shapes[row]
+        if known < 0:
+            plans = footprints(shape, site.links, site.halls, site.facts)
+        # By whether they are above the leaves, and then by whether they may be copper.
+        links, switches = np.zeros((2, 2), np.int64), 0
+        for tier in range(shape.tier_count if known < 0 else known + 1):
+            stage, media = stage_of(shape, site.links, tier), site.links[shape.link[tier]].media
+            if known < 0:
+                stock = _shortest_stock(shape, plans, site, tier)
+            elif tier == 1:
+                stock = _shortest_leaf_uplink(shape, site, known)
+            else:
+                stock = nearest_stock(shape, site.facts, tier, known)
+            is_safe = site.copper_is_safer and media[stage.variant, stock:, IS_COPPER].any()
+            children = ceil_div(nodes, group_nodes(shape, tier - 1))
+            links[min(tier, 1), int(is_safe)] += children * stage.links
+            groups = ceil_div(nodes, group_nodes(shape, tier))
+            switches += groups * group_switches(shape, tier) if tier else 0
+        leaves = ceil_div(nodes, shape.children[0]) * group_switches(shape, 0)
+        if known == 0:
+            is_near = _shortest_leaf_uplink(shape, site, 0) < site.uplink_copper_stock
+            links[1, int(site.copper_is_safer and is_near)] += leaves * ups[row, 0]
+        own = NetworkParts(
+            links[0, 0],
+            links[0, 1],
+            shape.nic_ports,
+            leaves,
+            min(shape.children[0], nodes),
+            links[1, 0],
+            links[1, 1],
+            switches,
+            ups[row, 1] if known == 0 else shape.up[0],
+        )
+        for field in range(FIELDS):
+            parts[row, field] = own[field]
+    return parts

@@ -4,28 +4,27 @@ A line starts in the hall where the job has most nodes, and there with its whole
 """
 
 import math
-from typing import Annotated
-
-import numpy as np
+from typing import Annotated, NamedTuple
 
 from fabopt.fabric.records import MAX_TIERS
-from fabopt.jit import borrowing, kernel
+from fabopt.jit import borrowing, inlined
 from fabopt.performance.traffic.closed_form import (
     Run,
     delay_outermost,
     s_per_byte_out_of,
+    slow_down,
     start_traffic,
 )
-from fabopt.performance.traffic.flows import GROUP_KINDS, TRAFFIC, Traffic
+from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
 from fabopt.performance.traffic.parallel_groups import Groups, cut_units
-from fabopt.search.bounds.job_options import Options, OptionSet, option_time_s
-from fabopt.search.memo import Memo, find, mixed, mixed_float, recalled_s, store
-from fabopt.structs import Floats, Ints, Struct, Table, dtype_of
+from fabopt.search.bounds.job_options import Options, option_time_s
+from fabopt.search.memo import Memo, find, mixed, store
+from fabopt.search.time_memos import TimeMemos
+from fabopt.structs import Floats, Ints, Struct, Table, new_record, new_table
 
 MAX_LEVELS = MAX_TIERS - 1
 KNOWN_GROUPS = 64
 """Later groups seldom add a load that these do not have."""
-RUN = dtype_of(Run)
 
 
 class NetworkView(Struct):
@@ -65,43 +64,98 @@ class LineStart(Struct):
     """The least that a path between halls adds."""
 
 
-@borrowing
-def find_sure_groups(view: NetworkView, start: LineStart, sure: Ints) -> None:
-    """By level: the whole groups that the line starts with, else the fewest nodes in its first."""
+class Level(Struct):
+    """What is sure of the units of one level with which a job's line starts."""
+
+    nodes: int
+    whole: int
+    """So many are full."""
+    fewest_nodes: int
+    """Or else the first has from so many up to `nodes`. With 0, nothing is sure."""
+    shelf: int
+    """Where the flows of the options that are being tried start."""
+
+
+class Tally(Struct):
+    work: float
+    best_row: int
+    """The option that was the fastest most recently."""
+
+
+class Trial(NamedTuple):
+    """A job whose options are tried, and the room to do that in."""
+
+    start: LineStart
+    memos: TimeMemos
+    levels: Table[Level]
+    runs: Table[Run]
+    """By level, its rates."""
+    traffic: Table[Traffic]
+    tally: Tally
+
+
+def new_trial(start: LineStart, memos: TimeMemos) -> Trial:
+    levels, runs = new_table(Level, MAX_LEVELS), new_table(Run, MAX_LEVELS)
+    return Trial(start, memos, levels, runs, new_table(Traffic, GROUP_KINDS), new_record(Tally))
+
+
+@inlined
+def begin_trial(view: NetworkView, trial: Trial) -> None:
+    """Fills in its levels and their rates."""
+    start = trial.start
     nodes, is_aligned = 0 if view.has_spare_ports else start.sure_nodes, start.starts_hall
     for _ in range(0 if is_aligned else view.unknown_levels):
         nodes = (nodes + 1) // 2
-    for level in range(view.levels - 1, -1, -1):
-        if view.fewest_island_nodes and level == view.levels - 1:
-            sure[level, 0], sure[level, 1] = 0, min(view.fewest_island_nodes, nodes)
+    for index in range(view.levels - 1, -1, -1):
+        level, run, size = trial.levels[index], trial.runs[index], view.nodes[index]
+        run.hashed_s_per_byte, run.gpu_ports = view.hashed_s_per_byte, view.gpu_ports
+        run.exit_s_per_byte = view.exit_s_per_byte[index]
+        run.gpu_s_per_byte = view.gpu_s_per_byte[index]
+        level.nodes, level.whole = min(size, start.most_hall_nodes), 0
+        if view.fewest_island_nodes and index == view.levels - 1:
+            level.fewest_nodes = min(view.fewest_island_nodes, nodes)
             continue
-        size = view.nodes[level]
         whole = nodes // size if is_aligned else (nodes + 1) // size - 1
         if whole > 0:
-            nodes, is_aligned = whole * size, True
+            nodes, is_aligned, level.whole = whole * size, True, min(whole, KNOWN_GROUPS)
         elif not is_aligned:
             nodes = min(size, (nodes + 1) // 2)
-        sure[level, 0], sure[level, 1] = min(max(whole, 0), KNOWN_GROUPS), 0 if whole > 0 else nodes
+        level.fewest_nodes = 0 if level.whole else nodes
+
+
+@inlined
+def is_left(level: Level, nodes: int) -> bool:
+    """Whether a job on so many nodes is sure to leave a unit of the level."""
+    return bool(level.nodes < nodes and (level.whole or 0 < level.fewest_nodes <= level.nodes))
+
+
+@inlined
+def least_unit_nodes(view: NetworkView, trial: Trial) -> int:
+    """A job on more takes the path between blocks."""
+    return int(trial.levels[0].nodes if view.levels else trial.start.nodes)
+
+
+@inlined
+def level_digest(digest: int, level: Level) -> int:
+    return mixed(digest, level.nodes + (level.fewest_nodes << 28) + (level.whole << 56))
 
 
 @borrowing
-def _sure_load(
-    groups: Groups, size: int, whole: int, fewest_nodes: int, is_capped: bool, loads: Memo
-) -> tuple[int, int]:
-    """As `cut_units`, of so many whole groups, or else of one with `fewest_nodes` up to `size`."""
+def sure_load(groups: Groups, level: Level, is_capped: bool, loads: Memo) -> tuple[int, int]:
+    """As `cut_units`, of the units that are sure."""
     digest = mixed(groups.flow + (groups.stride << 2), groups.ranks + (groups.pp << 32))
     digest = mixed(digest, groups.stage_gpus + (groups.inner_gpus << 32))
-    digest = mixed(digest, groups.stages + (groups.domain_gpus << 24) + (whole << 48))
-    digest = mixed(digest, size + (fewest_nodes << 30) + (int(is_capped) << 60))
+    digest = mixed(digest, groups.stages + (groups.domain_gpus << 24) + (int(is_capped) << 48))
+    digest = level_digest(digest, level)
     slot = find(loads, digest)
     if slot >= 0:
         return int(loads.values[slot, 0]), int(loads.values[slot, 1])
     never, gpus = 2**62, groups.domain_gpus
-    if whole:
-        load, fewest = cut_units(groups, 0, size * gpus, whole, never, 0)
+    if level.whole:
+        load, fewest = cut_units(groups, 0, level.nodes * gpus, level.whole, never, 0)
     else:
         load, fewest = never, groups.ranks
-        for nodes in range(size, fewest_nodes - 1, -1):
+        for nodes in range(level.nodes, level.fewest_nodes - 1, -1):
             load = min(load, cut_units(groups, 0, nodes * gpus, 1, 0, never)[0])
             if load == 0:
                 break
@@ -114,109 +168,27 @@ def sure_time_s(
     options: Options,
     row: int,
     view: NetworkView,
-    start: LineStart,
-    sure: Ints,
+    trial: Trial,
     below_s: float,
-    loads: Memo,
     traffic: Table[Traffic],
-    run: Run,
 ) -> float:
     """An option's time under the traffic that it is sure to have, which it leaves in `traffic`."""
-    option = options.rows[row]
+    option, start = options.rows[row], trial.start
     if option.changes_rail and not view.rails_meet:
         return math.inf
     placed = options.groups[option.first_group : option.first_group + GROUP_KINDS]
     start_traffic(placed, view.leaf_latency_s, traffic)
     if option.nodes > start.most_hall_nodes:
         delay_outermost(placed, view.latency_s + start.campus_latency_s, traffic)
-    elif view.levels and option.nodes > view.nodes[0]:
+    elif option.nodes > least_unit_nodes(view, trial):
         delay_outermost(placed, view.latency_s, traffic)
-    run.hashed_s_per_byte, run.gpu_ports = view.hashed_s_per_byte, view.gpu_ports
-    time_s, is_timed = 0.0, False
-    for level in range(view.levels):
-        whole, fewest_nodes, size = sure[level, 0], sure[level, 1], view.nodes[level]
-        size = size if whole else min(size, start.most_hall_nodes)
-        if size >= option.nodes or not (whole or 0 < fewest_nodes <= size):
-            continue
-        run.exit_s_per_byte = view.exit_s_per_byte[level]
-        run.gpu_s_per_byte = view.gpu_s_per_byte[level]
-        for kind in range(GROUP_KINDS):
-            groups, flow = placed[kind], traffic[kind]
-            if groups.domain_ranks == groups.ranks:
-                continue
-            is_capped = run.gpu_s_per_byte > 0
-            load, fewest = _sure_load(groups, size, whole, fewest_nodes, is_capped, loads)
-            s_per_byte = s_per_byte_out_of(groups, run, load, fewest)
-            if load and (
-                s_per_byte > flow.fabric_s_per_byte or view.latency_s > flow.path_latency_s
-            ):
-                flow.fabric_s_per_byte = max(flow.fabric_s_per_byte, s_per_byte)
-                flow.path_latency_s = max(flow.path_latency_s, view.latency_s)
-                is_timed = False
-        if not is_timed:
-            time_s, is_timed = option_time_s(options, start.task, row, traffic, below_s), True
-            if time_s == math.inf:
-                break
-    return time_s if is_timed else option_time_s(options, start.task, row, traffic, below_s)
-
-
-@borrowing
-def _view_digest(digest: int, view: NetworkView, start: LineStart, sure: Ints) -> int:
-    """Adds all that `sure_time_s` reads of a view."""
-    digest = mixed_float(mixed_float(digest, view.leaf_latency_s), view.latency_s)
-    digest = mixed(
-        digest, view.rails_meet + 2 * min(view.nodes[0] * min(view.levels, 1), start.nodes)
-    )
-    for level in range(view.levels):
-        size = (
-            view.nodes[level] if sure[level, 0] else min(view.nodes[level], start.most_hall_nodes)
-        )
-        if size < start.nodes:
-            digest = mixed(digest, size + (sure[level, 1] << 28) + (sure[level, 0] << 56))
-            digest = mixed_float(digest, view.exit_s_per_byte[level])
-            digest = mixed_float(digest, view.gpu_s_per_byte[level])
-            digest = mixed_float(mixed(digest, view.gpu_ports), view.hashed_s_per_byte)
-    return digest
-
-
-@kernel
-def least_times_s(
-    options: Options,
-    option_set: OptionSet,
-    start: LineStart,
-    views: Table[NetworkView],
-    loads: Memo,
-    known: Memo,
-    times_s: Floats,
-) -> int:
-    """Lowers each view's time to one that a set of options does not beat, if that is less.
-
-    Returns how many options it has tried.
-    """
-    sure, tried = np.zeros((MAX_LEVELS, 2), np.int64), 0
-    traffic: Table[Traffic] = np.zeros(GROUP_KINDS, TRAFFIC)  # type: ignore[assignment]
-    run: Run = np.zeros(1, RUN)[0]
-    job = mixed_float(mixed(option_set.digest, start.most_hall_nodes), start.campus_latency_s)
-    best_row = option_set.first
-    for index in range(len(views)):
-        view, cutoff_s = views[index], times_s[index]
-        if cutoff_s <= option_set.ideal_s:
-            continue
-        find_sure_groups(view, start, sure)
-        digest = _view_digest(job, view, start, sure)
-        times_s[index] = recalled_s(known, digest, cutoff_s)
-        if times_s[index] >= 0:
-            continue
-        # What was best for the last view is tried first, and cuts the others short.
-        best_s, first_row = cutoff_s, best_row
-        for turn in range(option_set.first - 1, option_set.end):
-            row = turn if turn >= option_set.first else first_row
-            if turn == row and options.rows[row].ideal_s >= best_s:
-                break
-            tried += 1
-            time_s = sure_time_s(options, row, view, start, sure, best_s, loads, traffic, run)
-            if time_s < best_s:
-                best_s, best_row = time_s, row
-        times_s[index] = best_s
-        store(known, digest, best_s, cutoff_s)
-    return tried
+    for index in range(view.levels):
+        level, run = trial.levels[index], trial.runs[index]
+        for kind in range(GROUP_KINDS if is_left(level, option.nodes) else 0):
+            groups = placed[kind]
+            if groups.domain_ranks < groups.ranks:
+                load, fewest = sure_load(groups, level, run.gpu_s_per_byte > 0, trial.memos.loads)
+                if load:
+                    s_per_byte = s_per_byte_out_of(groups, run, load, fewest)
+                    slow_down(traffic[kind], s_per_byte, view.latency_s)
+    return option_time_s(options, start.task, row, traffic, below_s)

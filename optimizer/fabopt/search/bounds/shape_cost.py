@@ -64,6 +64,18 @@ def fewest_islands(room: Ints, island_nodes: int, nodes: int) -> int:
 
 
 @kernel
+def joinable_islands(shapes: Table[Shape], links: Table[Link]) -> Ints:
+    """By shape, the most islands that its top stage can join."""
+    counts = np.zeros(len(shapes), np.int64)
+    for row in range(len(shapes)):
+        shape = shapes[row]
+        stage, counts[row] = stage_of(shape, links, shape.top), shape.children[shape.top]
+        while stage.fan and counts[row] and fullest_cages(stage, counts[row]) > shape.core_cages:
+            counts[row] -= 1
+    return counts
+
+
+@kernel
 def leaves_fit(
     shapes: Table[Shape], links: Table[Link], halls: Table[HallRoom], site: SiteFacts
 ) -> Flags:

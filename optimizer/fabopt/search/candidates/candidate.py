@@ -10,22 +10,23 @@ from fabopt.fabric.design import Design
 from fabopt.fabric.records import Shape
 from fabopt.fabric.stages import group_nodes, stage_of
 from fabopt.search.bounds import site_bounds
-from fabopt.search.bounds.hall_fills import Fills, best_prices, fills_of
-from fabopt.search.bounds.line_start import NetworkView
+from fabopt.search.bounds.hall_fills import Fills, best_prices, fills_of, most_nodes
+from fabopt.search.bounds.job_times import Networks
 from fabopt.search.bounds.network_views import NetworkViews
+from fabopt.search.bounds.shape_cost import joinable_islands
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.evaluation import Evaluation
+from fabopt.search.line.completion import NO, YES, has_line, new_lines
 from fabopt.search.line.fill_search import CENT, CoreLimits, Listing, list_cheapest_fills
 from fabopt.search.line.job_orders import JobOrders, OrderFloors
 from fabopt.search.memo import fresh_memo
-from fabopt.search.sizing import NetworkOverhead
 from fabopt.search.ties import TieRank, tie_rank
 from fabopt.stopping import StoppingRule
-from fabopt.structs import Ints, Table
+from fabopt.structs import Ints
 
 MOST_LISTED = 256
-SHAPE_WORK, SEARCH_WORK, HALL_WORK, NODE_WORK = 400, 500, 4, 0.06
+SEARCH_WORK, HALL_WORK, NODE_WORK = 500, 4, 0.06
 
 
 def fills_work(bounds: StepTimeBounds) -> float:
@@ -62,6 +63,7 @@ class FinishedShape:
     rooms: Ints
     least_score: float
     is_ruled_out: bool = False
+    _asked_work: float = 0.0
 
     @property
     def shape(self) -> Shape:
@@ -77,18 +79,33 @@ class FinishedShape:
         return tie_rank(self.bounds.space.context, self.shape, self.least_score)
 
     @cached_property
-    def views(self) -> Table[NetworkView]:
-        return NetworkViews(self.bounds.space, self.partial, None).table
-
-    @cached_property
-    def overhead(self) -> NetworkOverhead:
-        exposure = None if self.bounds.is_open else self.bounds.parts.of_shape(self.shape)
-        cost = self.partial.costs[0]
-        return NetworkOverhead(float(cost.bound_usd), float(cost.watts), exposure)
+    def network(self) -> Networks:
+        views = NetworkViews(self.bounds.space, self.partial, None)
+        return self.bounds.networks_of(self.partial, views.table, None)
 
     @cached_property
     def floors(self) -> list[OrderFloors]:
-        return self.orders.floors(self.views, self.overhead)
+        return self.orders.floors(self.network)
+
+    @cached_property
+    def most_islands(self) -> int:
+        return int(joinable_islands(self.partial.shapes, self.bounds.space.context.links)[0])
+
+    def may_have_line(self, most_work: float, stop: StoppingRule) -> bool:
+        """With any core hall, and at any cost. If it has none, it is ruled out."""
+        if self.is_ruled_out or most_work <= self._asked_work:
+            return not self.is_ruled_out
+        shape, campus_s = self.shape, self.bounds.space.job_times.least_campus_s
+        sizes = self.rooms, group_nodes(shape, int(shape.top) - 1), self.most_islands
+        for tracking in self.orders.trackings(self.floors, self.network, 0.0):
+            lines = new_lines(*sizes, campus_s, len(tracking.tracks))
+            answer = has_line(lines, tracking, stop.in_time(most_work))
+            stop.count(tracking.work[0])
+            if answer != NO:
+                self._asked_work = math.inf if answer == YES else most_work
+                return True
+        self.is_ruled_out = True
+        return False
 
 
 @dataclass(eq=False)
@@ -109,8 +126,8 @@ class Candidate:
         """Its next designs up to a cost, and whether the search for them came to its end."""
         fabric, space, shape = self.fabric, self.fabric.bounds.space, self.fabric.shape
         context, order = space.context, space.hall_order
-        stop.count(10 if "floors" in vars(fabric) else SHAPE_WORK)
-        fabric.is_ruled_out = not fabric.floors
+        stop.count(10)
+        fabric.is_ruled_out |= not fabric.floors
         if fabric.is_ruled_out or not space.limits.may_pass(shape, self.core):
             self.bound_usd = math.inf
             return [], True
@@ -136,20 +153,22 @@ class Candidate:
         seen = np.array(self.seen, np.int64).reshape(-1, len(order))[:, order].copy()
         listing = Listing(np.full((wanted, len(order)), -1), np.full(wanted, math.inf), seen)
         floor_usd, is_done = math.inf, True
-        overhead = fabric.overhead._replace(network_usd=self.bound_usd)
-        for tracking in fabric.orders.trackings(fabric.floors, fabric.views, overhead):
-            its_floor_usd, has_ended, work = list_cheapest_fills(
+        sizes = most_nodes(fills.usd), core.island_nodes, fabric.most_islands
+        for tracking in fabric.orders.trackings(fabric.floors, fabric.network, self.bound_usd):
+            lines = new_lines(*sizes, core.least_campus_s, len(tracking.tracks))
+            its_floor_usd, has_ended = list_cheapest_fills(
                 context.nodes,
                 most_usd,
-                most_work,
+                stop.in_time(most_work),
                 fills,
                 prices,
                 core,
+                lines,
                 tracking,
                 fresh_memo("dead ends"),
                 listing,
             )
-            stop.count(work)
+            stop.count(tracking.work[0])
             floor_usd, is_done = min(floor_usd, its_floor_usd), is_done and has_ended
         self.bound_usd = max(self.bound_usd, min(floor_usd, float(listing.usd[-1])))
         found = np.isfinite(listing.usd)

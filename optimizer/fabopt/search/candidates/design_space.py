@@ -11,6 +11,7 @@ from fabopt.fabric.records import Shape
 from fabopt.instance.choice import allows
 from fabopt.search.bounds.figure_limits import FigureLimits
 from fabopt.search.bounds.hall_fills import Campus
+from fabopt.search.bounds.job_times import JobTimes
 from fabopt.search.bounds.side_floor import side_floors_usd
 from fabopt.search.bounds.site_bounds import group_counts
 from fabopt.search.candidates.partials import (
@@ -53,6 +54,7 @@ class DesignSpace:
         )
         self.limits = FigureLimits(context)
         self.may_be_core = np.array([allows(fabric.core_hall, n) for n in context.hall_names])
+        self.job_times = JobTimes(sizing, self.may_be_core)
 
     @property
     def setup_work(self) -> float:

@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.fabric.stages import Stage, ceil_div, fullest_cages
-from fabopt.jit import borrowing, kernel
+from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.hall_fills import SPARE_W, Fills, Prices, most_nodes
-from fabopt.search.line.tracks import ALL_ALIVE, Tracking, follow_hall, line_passes
+from fabopt.search.line.completion import NO, Lines, can_complete, enter_stage
+from fabopt.search.line.tracks import Tracking, follow_hall, line_passes
 from fabopt.search.memo import Memo, find, mixed, store
 from fabopt.structs import Flags, Floats, Ints, Struct, Table, dtype_of
 
 CENT = 0.01
 FIRST_SLACK = 3e-4
 """Of the cost: how far above the bound it looks at first. Each pass looks five times as far."""
-SCAN_WORK, CHILD_WORK, TEST_WORK = 0.002, 0.02, 0.8
+SCAN_WORK, CHILD_WORK = 0.004, 0.02
 
 
 class CoreLimits(NamedTuple):
@@ -83,8 +84,8 @@ class Path(NamedTuple):
     """By depth, the line that is being tried."""
 
     nodes: Table[Node]
-    fills: Ints
-    alive: Ints
+    lines: Lines
+    """With its fills, and the options that are alive."""
     is_used: Flags
     """By hall, as is the next."""
     by_hall: Ints
@@ -115,7 +116,7 @@ def _reduced_costs(fills: Fills, prices: Prices, island_nodes: int) -> Costs:
     return Costs(reduced, up_to, by_nodes, rooms, by_rest, widest + 1)
 
 
-@borrowing
+@inlined
 def _rest_usd(
     node: Node, most: int, left: int, path: Path, costs: Costs, prices: Prices, core: CoreLimits
 ) -> float:
@@ -167,7 +168,7 @@ def _keep(listing: Listing, by_hall: Ints, usd: float) -> None:
         listing.fills[row, hall] = by_hall[hall]
 
 
-@borrowing
+@inlined
 def _campus_s(node: Node, core: CoreLimits) -> float:
     return max(node.furthest_s + node.next_furthest_s, core.least_campus_s)
 
@@ -182,7 +183,9 @@ def _finish_line(
         node.far_end_w <= fills.core_spare_w[by_hall[core.hall]] + SPARE_W
         and not _has_row(listing.rejected, len(listing.rejected), by_hall)
         and not _has_row(listing.fills, len(listing.fills), by_hall)
-        and line_passes(tracking, path.fills[:depth], _campus_s(node, core), path.alive[depth])
+        and line_passes(
+            tracking, path.lines.fills[:depth], _campus_s(node, core), path.lines.alive[depth]
+        )
     ):
         usd = 0.0
         for hall in range(len(by_hall)):
@@ -190,7 +193,7 @@ def _finish_line(
         _keep(listing, by_hall, usd)
 
 
-@borrowing
+@inlined
 def _step_down(
     node: Node, child: Node, hall: int, held: int, fills: Fills, core: CoreLimits
 ) -> None:
@@ -216,15 +219,15 @@ def _search(
     tracking: Tracking,
     dead_ends: Memo,
     listing: Listing,
-) -> tuple[bool, float]:
-    """Lists the cheapest lines within the slack. Returns whether it finished, and its work."""
-    halls, depth, work, tests = len(path.is_used), 0, 0.0, tracking.tests[0]
-    root = path.nodes[0]
+) -> bool:
+    """Lists the cheapest lines within the slack, and says whether it finished."""
+    halls, depth, work, lines = len(path.is_used), 0, tracking.work, path.lines
+    root, active = path.nodes[0], tracking.active_nodes
     root.cap = root.cursor = len(costs.by_nodes_usd) * halls
     root.open_usd = math.inf
     for hall in range(halls):
         path.is_used[hall], path.by_hall[hall] = False, 0
-    while work + TEST_WORK * (tracking.tests[0] - tests) < most_work:
+    while work[0] < most_work:
         slack_usd = min(slack_usd, listing.usd[-1] - prices.bound_usd - CENT)
         node, child = path.nodes[depth], path.nodes[depth + 1]
         left = nodes - node.line
@@ -232,7 +235,7 @@ def _search(
         held, hall = key // halls, halls - 1 - key % halls
         if left == 0 or held * (halls - depth) < left:
             if depth == 0:
-                return True, work + TEST_WORK * (tracking.tests[0] - tests)
+                return True
             if left:
                 store(
                     dead_ends,
@@ -244,30 +247,30 @@ def _search(
             depth -= 1
             path.nodes[depth].open_usd = min(path.nodes[depth].open_usd, node.open_usd)
             continue
-        work += SCAN_WORK
+        work[0] += SCAN_WORK
         is_cheap = node.reduced_usd + costs.by_nodes_usd[held] <= slack_usd
         node.cursor = key if is_cheap else held * halls
         child.reduced_usd = node.reduced_usd + costs.reduced_usd[hall, held]
         if path.is_used[hall] or not child.reduced_usd <= slack_usd:
             continue
-        work += CHILD_WORK * (halls + 2)
+        work[0] += CHILD_WORK * (halls + 2)
         _step_down(node, child, hall, held, fills, core)
         path.is_used[hall], left = True, left - held
         least_usd = child.reduced_usd + _rest_usd(child, held, left, path, costs, prices, core)
         path.is_used[hall] = False
         if not least_usd <= slack_usd:
             continue
-        path.fills[depth] = held
-        for track in range(path.alive.shape[1]):
-            path.alive[depth + 1, track] = path.alive[depth, track]
+        path.lines.fills[depth] = held
+        for track in range(path.lines.alive.shape[1]):
+            path.lines.alive[depth + 1, track] = path.lines.alive[depth, track]
         fewest_next = ceil_div(left, max(halls - depth - 1, 1))
-        line, alive = path.fills[: depth + 1], path.alive[depth + 1]
-        state = follow_hall(tracking, line, child.line, fewest_next, _campus_s(child, core), alive)
-        if state == 0:
+        line, alive = path.lines.fills[: depth + 1], path.lines.alive[depth + 1]
+        campus_s = _campus_s(child, core)
+        after = follow_hall(tracking, line, child.line, fewest_next, campus_s, True, alive)
+        if after.state == 0:
             continue
-        child.state = mixed(
-            mixed(state, child.used), child.line + (child.islands << 22) + (child.cages << 44)
-        )
+        child.state = mixed(mixed(after.state, after.waiting), child.used)
+        child.state = mixed(child.state, child.line + (child.islands << 22) + (child.cages << 44))
         slot = find(dead_ends, child.state) if left else -1
         if (
             slot >= 0
@@ -275,13 +278,17 @@ def _search(
             and dead_ends.values[slot, 1] >= slack_usd - child.reduced_usd
         ):
             continue
+        if len(tracking.tracks):
+            enter_stage(lines, depth + 1, child.line, child.islands, after, held, active)
+            if can_complete(lines, depth + 1, tracking, most_work) == NO:
+                continue
         child.cap = child.cursor = key
         depth += 1
         path.is_used[hall], path.by_hall[hall] = True, held
         if left == 0:
             child.open_usd = least_usd
             _finish_line(depth, path, fills, core, tracking, listing)
-    return False, most_work
+    return False
 
 
 @kernel
@@ -292,30 +299,31 @@ def list_cheapest_fills(
     fills: Fills,
     prices: Prices,
     core: CoreLimits,
+    lines: Lines,
     tracking: Tracking,
     dead_ends: Memo,
     listing: Listing,
-) -> tuple[float, bool, float]:
+) -> tuple[float, bool]:
     """Fills `listing` with the cheapest fills up to `most_usd` on which every track passes.
 
-    Returns a cost that all such fills outside it reach, whether it finished, and its work.
+    Returns a cost that all such fills outside it reach, and whether it finished.
     """
     halls, costs = len(fills.usd), _reduced_costs(fills, prices, core.island_nodes)
     path = Path(
         np.zeros(halls + 2, NODE),  # type: ignore[arg-type]
-        np.zeros(halls + 1, np.int64),
-        np.full((halls + 2, len(tracking.tracks)), ALL_ALIVE),
+        lines,
         np.zeros(halls, np.bool_),
         np.zeros(halls, np.int64),
     )
-    floor_usd, work = prices.bound_usd, 0.02 * fills.usd.size
+    floor_usd, work = prices.bound_usd, tracking.work
+    work[0] += 0.02 * fills.usd.size
     slack_usd = FIRST_SLACK * floor_usd + 1 if halls > 1 else math.inf
     while True:
         whole_usd = min(most_usd, listing.usd[-1]) - prices.bound_usd + CENT / 4
         is_last = slack_usd >= min(whole_usd, costs.widest_usd)
         slack_usd = min(slack_usd, whole_usd, costs.widest_usd)
-        allowed = (most_work - work) * (1.0 if is_last else 0.5)
-        is_done, spent = _search(
+        allowed = most_work if is_last else (most_work + work[0]) / 2
+        is_done = _search(
             nodes,
             slack_usd,
             allowed,
@@ -328,10 +336,9 @@ def list_cheapest_fills(
             dead_ends,
             listing,
         )
-        work += spent
         if is_done:
             reach_usd = math.inf if slack_usd >= costs.widest_usd else prices.bound_usd + slack_usd
             floor_usd = max(floor_usd, min(reach_usd, listing.usd[-1] - CENT))
         if is_last or (is_done and listing.usd[-1] <= prices.bound_usd + slack_usd):
-            return floor_usd, is_done, work
+            return floor_usd, is_done
         slack_usd *= 5

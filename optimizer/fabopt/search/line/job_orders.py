@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from itertools import accumulate, permutations, product
 from typing import NamedTuple
 
@@ -10,19 +9,22 @@ import numpy as np
 
 from fabopt.performance.traffic.closed_form import Run
 from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
-from fabopt.search.bounds.job_options import no_options
-from fabopt.search.bounds.line_start import MAX_LEVELS, NetworkView
-from fabopt.search.bounds.step_time import FEW_JOBS, Overheads, StepTimeBounds
+from fabopt.search.bounds.job_times import CALL_WORK, Networks
+from fabopt.search.bounds.line_start import NetworkView
+from fabopt.search.bounds.option_trials import find_survivors
+from fabopt.search.bounds.step_time import FEW_JOBS, StepTimeBounds
 from fabopt.search.line.job_runs import MOST_PARTS, RUNS_A_PIECE, Part
-from fabopt.search.line.tracks import Survivors, Track, Tracking, find_survivors
-from fabopt.search.memo import fresh_memo, shared_memo
+from fabopt.search.line.tracks import Survivors, Track, Tracking, filled_buckets
+from fabopt.search.memo import fresh_memo
 from fabopt.search.sizing import NetworkOverhead
 from fabopt.stopping import StoppingRule
-from fabopt.structs import Table, joined, new_record, new_table
+from fabopt.structs import Table, joined, new_table
 
 MOST_ORDERS = 12
 """With more, or on an irregular line, the evaluator alone judges the order."""
-TRACK_WORK, OPTION_WORK = 150, 0.6
+FIRST_OPTIONS, MORE_OPTIONS = 2_000, 1.5
+"""A job with more options than this is followed only once the evaluator has cut designs."""
+TRACK_WORK = 100
 
 
 class OrderFloors(NamedTuple):
@@ -49,96 +51,87 @@ class JobOrders:
             by_scenario = [orders for orders in by_scenario if len(orders) == 1]
         is_regular = not (bounds.is_open or sizing.instance.fabric.islands)
         self._orders = list(product(*by_scenario)) if is_regular else [()]
-        self._options = no_options() if bounds.is_open else bounds.listed[0]
+        self._times, self._most_options = bounds.space.job_times, float(FIRST_OPTIONS)
         self._runs = new_table(Run, RUNS_A_PIECE * (halls + 2))
         self._parts, self._traffic = new_table(Part, MOST_PARTS), new_table(Traffic, GROUP_KINDS)
-        self._sure = np.zeros((MAX_LEVELS, 2), np.int64)
 
-    def floors(self, views: Table[NetworkView], overhead: NetworkOverhead) -> list[OrderFloors]:
-        """For the one fabric in `views`: the orders that may reach the score."""
-        bounds, sizing = self._bounds, self._sizing
-        if self._orders == [()] or views[0].has_spare_ports:
+    def follow_more(self) -> None:
+        """After the evaluator has cut a design: a job that was not followed may be why."""
+        self._most_options *= MORE_OPTIONS
+
+    def floors(self, network: Networks) -> list[OrderFloors]:
+        """For one fabric: the orders that may reach the score."""
+        bounds = self._bounds
+        if self._orders == [()] or network.views[0].has_spare_ports:
             return [OrderFloors((), [])]
-        overheads = Overheads(
-            np.array([overhead.network_usd]),
-            np.array([overhead.network_w]),
-            [overhead.exposure],
-            np.zeros(1, np.int64),
-        )
-
-        @cache
-        def floor_s(task: int, is_first: bool) -> float:
-            return float(bounds.useful_times_s(task, is_first, views, overheads)[0])
-
-        found = []
-        for orders in self._orders:
-            firsts = {order[0] for order in orders}
-            floors_s = [floor_s(task, task in firsts) for task in range(len(sizing.tasks))]
-            if sizing.score_at(floors_s, overhead) <= bounds.limit:
-                found.append(OrderFloors(orders, floors_s))
+        found, anywhere_s = [], bounds.least_times_s(network)
+        for orders in self._orders if bounds.score(anywhere_s, network)[0] <= bounds.limit else ():
+            floors_s = anywhere_s
+            for first in (order[0] for order in orders if len(order) > 1):
+                floors_s = bounds.raised_s(floors_s, first, True, network)
+            if bounds.score(floors_s, network)[0] <= bounds.limit:
+                found.append(OrderFloors(orders, floors_s[:, 0].tolist()))
         return found
 
     def trackings(
-        self, floors: list[OrderFloors], views: Table[NetworkView], overhead: NetworkOverhead
+        self, floors: list[OrderFloors], network: Networks, least_usd: float
     ) -> Iterator[Tracking]:
-        bounds, sizing = self._bounds, self._sizing
-        for orders, floors_s in floors:
-            if orders and sizing.score_at(floors_s, overhead) > bounds.limit:
+        """For the designs of one fabric that cost at least so much."""
+        usd, watts = max(float(network.usd[0]), least_usd), float(network.watts[0])
+        overhead = NetworkOverhead(usd, watts, None)
+        for own in floors:
+            if own.orders and self._sizing.score_at(own.floors_s, overhead) > self._bounds.limit:
                 continue
-            tracks, survivors = [], []
-            for order in orders:
-                starts = accumulate((sizing.allotments[task] for task in order), initial=0)
-                for task, start in zip(order, starts, strict=False):
-                    allowance_s = sizing.allowance_s(task, floors_s, overhead, bounds.limit)
-                    # Past its cutoff a job's options are not listed, so it cannot be followed.
-                    if allowance_s <= bounds.cutoffs_s[task]:
-                        track = new_table(Track, 1)
-                        one = track[0]
-                        one.task, one.scenario = task, sizing.tasks[task].scenario
-                        one.start, one.nodes = start, sizing.allotments[task]
-                        one.floor_s, one.allowance_s = floors_s[task], allowance_s
-                        tracks.append(track)
-                        survivors.append(self._survivors(one, views[0], overhead))
-            yield self._tracking(views[0], tracks, survivors)
+            tracks = joined(new_table(Track, 0), *self._tracks(own, overhead))
+            survivors = [self._survivors(track, network) for track in tracks]
+            yield self._tracking(network.views[0], tracks, survivors)
 
-    def _survivors(self, track: Track, view: NetworkView, overhead: NetworkOverhead) -> Survivors:
-        bounds, task = self._bounds, int(track.task)
-        sets = [its for its in bounds.listed[1] if its.task == task]
-        rows = np.concatenate([np.arange(its.first, its.end) for its in sets])
-        each = [bounds.goodput(its, overhead.exposure) for its in sets]
-        goodputs = np.repeat(each, [its.end - its.first for its in sets])
-        traffic = new_table(Traffic, len(rows) * GROUP_KINDS)
-        start = bounds.line_start(task, bool(track.start == 0))
-        count = find_survivors(
-            self._options,
-            rows,
-            goodputs,
-            view,
-            start,
-            track.allowance_s,
-            shared_memo("loads"),
-            self._sure,
-            new_record(Run),
-            traffic,
-        )
-        self._stop.count(TRACK_WORK + OPTION_WORK * len(rows))
-        return Survivors(rows[:count], goodputs[:count], traffic[: count * GROUP_KINDS])
+    def _tracks(self, own: OrderFloors, overhead: NetworkOverhead) -> Iterator[Table[Track]]:
+        sizing = self._sizing
+        for order in own.orders:
+            starts = accumulate((sizing.allotments[task] for task in order), initial=0)
+            for task, start in zip(order, starts, strict=False):
+                allowance_s = sizing.allowance_s(task, own.floors_s, overhead, self._bounds.limit)
+                if self._can_follow(task, allowance_s):
+                    track = new_table(Track, 1)
+                    one = track[0]
+                    one.task, one.scenario = task, sizing.tasks[task].scenario
+                    one.start, one.nodes = start, sizing.allotments[task]
+                    one.floor_s, one.allowance_s = own.floors_s[task], allowance_s
+                    yield track
+
+    def _can_follow(self, task: int, allowance_s: float) -> bool:
+        """Only if all the job's options up to its allowance are listed."""
+        listed, may_widen = self._times.listed, allowance_s <= self._bounds.most_s[task]
+        while may_widen:
+            may_widen = listed.widen(task, allowance_s, self._most_options, self._stop)
+        return allowance_s <= listed.reach_s[task]
+
+    def _survivors(self, track: Track, network: Networks) -> Survivors:
+        task, listed, parts = int(track.task), self._times.listed, self._times.parts
+        trial, found = self._times.trial(task, bool(track.start == 0)), []
+        for its in listed.sets_of(task):
+            if its.ideal_s < track.allowance_s * its.ceiling:
+                goodput = parts.goodputs(task, its.occupancy, network.exposures, self._stop)[0]
+                rows, traffic, work = find_survivors(
+                    listed.options, its, network.views[0], trial, track.allowance_s * goodput
+                )
+                self._stop.count(CALL_WORK + work)
+                found.append(Survivors(rows, np.full(len(rows), goodput), traffic))
+        self._stop.count(TRACK_WORK)
+        return _together(found)
 
     def _tracking(
-        self, view: NetworkView, tracks: list[Table[Track]], survivors: list[Survivors]
+        self, view: NetworkView, tracks: Table[Track], survivors: list[Survivors]
     ) -> Tracking:
-        table = joined(new_table(Track, 0), *tracks)
-        table["end"] = np.cumsum([len(own.rows) for own in survivors])
-        table["first"] = table["end"] - [len(own.rows) for own in survivors]
-        together = Survivors(
-            np.concatenate([np.empty(0, np.int64), *(own.rows for own in survivors)]),
-            np.concatenate([np.empty(0), *(own.goodputs for own in survivors)]),
-            joined(new_table(Traffic, 0), *(own.traffic for own in survivors)),
-        )
+        counts = [len(own.rows) for own in survivors]
+        tracks["end"] = np.cumsum(counts)
+        tracks["first"] = tracks["end"] - counts
+        tracks["filled"] = np.array([filled_buckets(count) for count in counts])
         return Tracking(
-            table,
-            self._options,
-            together,
+            tracks,
+            self._times.listed.options,
+            _together(survivors),
             view,
             self._sizing.active_nodes,
             self._sizing.servers.objective.shares_slack,
@@ -146,5 +139,13 @@ class JobOrders:
             self._runs,
             self._parts,
             self._traffic,
-            np.zeros(1, np.int64),
+            np.zeros(1),
         )
+
+
+def _together(survivors: list[Survivors]) -> Survivors:
+    return Survivors(
+        np.concatenate([np.empty(0, np.int64), *(own.rows for own in survivors)]),
+        np.concatenate([np.empty(0), *(own.goodputs for own in survivors)]),
+        joined(new_table(Traffic, 0), *(own.traffic for own in survivors)),
+    )

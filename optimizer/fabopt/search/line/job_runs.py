@@ -8,7 +8,6 @@ from typing import NamedTuple
 from fabopt.jit import borrowing
 from fabopt.performance.traffic.closed_form import Run
 from fabopt.search.bounds.line_start import MAX_LEVELS, NetworkView
-from fabopt.search.memo import mixed
 from fabopt.structs import Ints, Struct, Table
 
 MOST_PARTS = 2**MAX_LEVELS
@@ -34,7 +33,7 @@ class Part(Struct):
 
 
 @borrowing
-def set_run(
+def _set_run(
     run: Run, view: NetworkView, level: int, position: int, nodes: int, units: int, share: float
 ) -> None:
     run.first_node, run.unit_nodes, run.units = position, nodes, units
@@ -45,11 +44,25 @@ def set_run(
 
 
 @borrowing
-def _add_piece(
+def add_whole_units(
+    view: NetworkView, position: int, nodes: int, most_units: int, runs: Table[Run], count: int
+) -> int:
+    """Those with which a hall starts, if it gives the job at least so many nodes."""
+    for level in range(view.levels):
+        units = min(nodes // view.nodes[level], most_units)
+        if units:
+            _set_run(runs[count], view, level, position, view.nodes[level], units, 1.0)
+            count += 1
+    return count
+
+
+@borrowing
+def add_piece(
     view: NetworkView,
     piece: Piece,
     position: int,
     campus_s: float,
+    with_units: bool,
     parts: Table[Part],
     runs: Table[Run],
     count: int,
@@ -60,7 +73,7 @@ def _add_piece(
     hall.exit_s_per_byte = hall.gpu_s_per_byte = hall.hashed_s_per_byte = 0.0
     hall.rails = 1
     hall.latency_s = view.latency_s + campus_s
-    count, waiting, part = count + 1, int(view.levels > 0), parts[0]
+    count, waiting, part = count + 1, int(with_units and view.levels > 0), parts[0]
     part.level, part.low, part.high, part.position = (
         view.levels - 1,
         piece.low,
@@ -76,7 +89,7 @@ def _add_piece(
         last = max(high // size * size, first)
         for inner in range(level + 1 if last > first else 0):
             units = (last - first) // view.nodes[inner]
-            set_run(runs[count], view, inner, position, view.nodes[inner], units, 1.0)
+            _set_run(runs[count], view, inner, position, view.nodes[inner], units, 1.0)
             count += 1
         position += last - first
         head_leads = first - low >= high - last
@@ -86,7 +99,7 @@ def _add_piece(
                 continue
             unit_start = start // size * size
             share = (end - start) / (min(unit_start + size, piece.active) - unit_start)
-            set_run(runs[count], view, level, position, end - start, 1, share)
+            _set_run(runs[count], view, level, position, end - start, 1, share)
             count += 1
             if level:
                 part = parts[waiting]
@@ -105,14 +118,15 @@ def job_runs(
     active_nodes: int,
     first_hall: int,
     campus_s: float,
+    is_exact: bool,
     parts: Table[Part],
     runs: Table[Run],
-) -> tuple[int, int]:
+) -> tuple[int, Piece]:
     """The runs that the halls from `first_hall` on add to the job with `nodes` from `start` on.
 
     `fills` are in the line's order, and so fall. The piece in which a job starts may be smaller
-    than those that follow, and waits for its place among them. Returns the number of runs, and a
-    hash of the piece that is still waiting, or 0.
+    than those that follow, and waits for its place among them. Returns the number of runs, and the
+    piece that is still waiting. Unless exact, the units of a piece in mid-hall are left out.
     """
     count = position = line = 0
     waiting = Piece(0, 0, 0)
@@ -133,8 +147,9 @@ def job_runs(
                 continue
             one = waiting if is_waiting else piece
             if hall >= first_hall:
-                count = _add_piece(view, one, position, campus_s, parts, runs, count)
+                with_units = is_exact or one.low == 0
+                count = add_piece(view, one, position, campus_s, with_units, parts, runs, count)
             position += one.high - one.low
             if is_waiting:
                 waiting = Piece(0, 0, 0)
-    return count, mixed(waiting.low, waiting.high) if waiting.high else 0
+    return count, waiting

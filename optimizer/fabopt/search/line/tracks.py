@@ -3,23 +3,19 @@
 import math
 from typing import NamedTuple
 
-from fabopt.jit import borrowing, kernel
+from fabopt.jit import borrowing, inlined
 from fabopt.performance.traffic.closed_form import Run, add_run
 from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
 from fabopt.search.bounds.job_options import Options, option_time_s
-from fabopt.search.bounds.line_start import (
-    LineStart,
-    NetworkView,
-    find_sure_groups,
-    sure_time_s,
-)
-from fabopt.search.line.job_runs import Part, job_runs, set_run
+from fabopt.search.bounds.line_start import NetworkView
+from fabopt.search.line.job_runs import Part, add_whole_units, job_runs
 from fabopt.search.memo import Memo, find, mixed, mixed_float, store
 from fabopt.structs import Floats, Ints, Struct, Table
 
 BUCKETS = 16
 """A track's options are followed in so many groups. A bit says that some option of one is alive."""
 ALL_ALIVE = 2**BUCKETS - 1
+TEST_WORK, RUN_WORK = 0.5, 0.3
 
 
 class Track(Struct):
@@ -35,6 +31,8 @@ class Track(Struct):
     first: int
     """With the next, its range of the survivors."""
     end: int
+    filled: int
+    """The buckets that have any."""
 
 
 class Survivors(NamedTuple):
@@ -44,6 +42,17 @@ class Survivors(NamedTuple):
     goodputs: Floats
     traffic: Table[Traffic]
     """What each is sure to have."""
+
+
+class AfterHall(NamedTuple):
+    """What bears on later halls."""
+
+    state: int
+    """A hash of the options that are alive and the sizes of waiting pieces; 0 if a job has none."""
+    waiting: int
+    """A hash of where those pieces lie in their halls."""
+    is_plain: bool
+    """Whether no piece waits, and no job starts with the next hall."""
 
 
 class Tracking(NamedTuple):
@@ -60,36 +69,8 @@ class Tracking(NamedTuple):
     runs: Table[Run]
     parts: Table[Part]
     traffic: Table[Traffic]
-    tests: Ints
-    """Its one number counts the options that were tried."""
-
-
-@kernel
-def find_survivors(
-    options: Options,
-    rows: Ints,
-    goodputs: Floats,
-    view: NetworkView,
-    start: LineStart,
-    allowance_s: float,
-    loads: Memo,
-    sure: Ints,
-    run: Run,
-    traffic: Table[Traffic],
-) -> int:
-    """Moves the options that pass to the front of `rows` and `goodputs`, and counts them."""
-    find_sure_groups(view, start, sure)
-    count = 0
-    for index in range(len(rows)):
-        own = traffic[count * GROUP_KINDS : (count + 1) * GROUP_KINDS]
-        below_s = allowance_s * goodputs[index]
-        if options.rows[rows[index]].ideal_s < below_s and (
-            sure_time_s(options, rows[index], view, start, sure, below_s, loads, own, run)
-            < math.inf
-        ):
-            rows[count], goodputs[count] = rows[index], goodputs[index]
-            count += 1
-    return count
+    work: Floats
+    """Its one number counts the work of all searches that follow these tracks."""
 
 
 @borrowing
@@ -99,7 +80,7 @@ def _useful_s(tracking: Tracking, track: Track, survivor: int, runs: int, below_
     row, goodput = survivors.rows[survivor], survivors.goodputs[survivor]
     first_group = options.rows[row].first_group
     placed = options.groups[first_group : first_group + GROUP_KINDS]
-    tracking.tests[0] += 1 + runs // 4
+    tracking.work[0] += TEST_WORK + RUN_WORK * runs
     for kind in range(GROUP_KINDS):
         traffic[kind] = survivors.traffic[survivor * GROUP_KINDS + kind]
     for index in range(runs):
@@ -107,13 +88,18 @@ def _useful_s(tracking: Tracking, track: Track, survivor: int, runs: int, below_
     return float(option_time_s(options, track.task, row, traffic, below_s * goodput) / goodput)
 
 
-@borrowing
+def filled_buckets(survivors: int) -> int:
+    edges = [survivors * bucket // BUCKETS for bucket in range(BUCKETS + 1)]
+    return sum((edges[bucket] < edges[bucket + 1]) << bucket for bucket in range(BUCKETS))
+
+
+@inlined
 def _bucket_start(track: Track, bucket: int) -> int:
     return track.first + (track.end - track.first) * bucket // BUCKETS
 
 
-@borrowing
-def _still_alive(tracking: Tracking, index: int, alive: int, runs: int) -> int:
+@inlined
+def still_alive(tracking: Tracking, index: int, alive: int, runs: int) -> int:
     """The buckets in which some option bears the first so many of `tracking.runs`."""
     track, digest, verdicts = tracking.tracks[index], mixed(index, runs), tracking.verdicts
     for run in tracking.runs[:runs]:
@@ -135,17 +121,23 @@ def _still_alive(tracking: Tracking, index: int, alive: int, runs: int) -> int:
 
 @borrowing
 def follow_hall(
-    tracking: Tracking, fills: Ints, line: int, fewest_next: int, campus_s: float, alive: Ints
-) -> int:
+    tracking: Tracking,
+    fills: Ints,
+    line: int,
+    fewest_next: int,
+    campus_s: float,
+    is_exact: bool,
+    alive: Ints,
+) -> AfterHall:
     """Takes the last of `fills` into `alive`. The line now has `line` nodes.
 
-    The next hall has at least `fewest_next`. Returns a hash of all that bears on later halls, or 0
-    if some job has no option left.
+    The next hall has at least `fewest_next`. Unless exact, a piece in mid-hall is one unit.
     """
-    state, view, last = 1, tracking.network, len(fills) - 1
+    state, places, is_plain, view, last = 1, 0, True, tracking.network, len(fills) - 1
     for index in range(len(tracking.tracks)):
         track = tracking.tracks[index]
         end = track.start + track.nodes
+        is_plain &= track.start != line
         if track.start >= line or end <= line - fills[last]:
             continue
         runs, waiting = job_runs(
@@ -156,26 +148,25 @@ def follow_hall(
             tracking.active_nodes,
             last,
             campus_s,
+            is_exact,
             tracking.parts,
             tracking.runs,
         )
-        if line < end and not waiting:
+        waits = waiting.high - waiting.low
+        if line < end and not waits:
             # The next hall's first groups rule out most ends of this one, at a small cost.
-            count, sure_nodes = 0, min(fewest_next, end - line)
-            for level in range(view.levels):
-                units = min(sure_nodes // view.nodes[level], 2)
-                if units:
-                    position, size = line - track.start, view.nodes[level]
-                    set_run(tracking.runs[runs + count], view, level, position, size, units, 1.0)
-                    count += 1
-            runs += count
-        if runs:
-            alive[index] = _still_alive(tracking, index, alive[index], runs)
+            sure_nodes = min(fewest_next, end - line)
+            runs = add_whole_units(view, line - track.start, sure_nodes, 2, tracking.runs, runs)
+        alive[index] &= track.filled
+        if runs and alive[index]:
+            alive[index] = still_alive(tracking, index, alive[index], runs)
         if alive[index] == 0:
-            return 0
+            return AfterHall(0, 0, False)
         if line < end:
-            state = mixed(mixed(state, alive[index]), waiting)
-    return state
+            state = mixed(state, alive[index] + (index << BUCKETS) + (waits << 32))
+            is_plain &= waits == 0
+            places = mixed(places, waiting.low) if waits else places
+    return AfterHall(state, places, is_plain)
 
 
 @borrowing
@@ -192,6 +183,7 @@ def line_passes(tracking: Tracking, fills: Ints, campus_s: float, alive: Ints) -
             tracking.active_nodes,
             0,
             campus_s,
+            True,
             tracking.parts,
             tracking.runs,
         )

@@ -1,0 +1,123 @@
+"""Lower bounds on each job's time for a useful step, from the start of its line."""
+
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from fabopt.search.bounds import site_bounds
+from fabopt.search.bounds.job_options import OptionList, OptionSet
+from fabopt.search.bounds.least_parts import Exposures, LeastParts
+from fabopt.search.bounds.line_start import LineStart, NetworkView, Trial, new_trial
+from fabopt.search.bounds.option_trials import least_times_s
+from fabopt.search.sizing import NetworkOverhead, Sizing
+from fabopt.stopping import StoppingRule
+from fabopt.structs import Flags, Floats, Ints, Table, new_record
+
+CALL_WORK = 60
+OPTIONS_A_CALL = 5_000_000
+MOST_BOUNDING_OPTIONS = 20_000
+
+
+class Networks(NamedTuple):
+    """Some fabrics as the bounds see them, with the least that each adds beside step time."""
+
+    views: Table[NetworkView]
+    usd: Floats
+    watts: Floats
+    exposures: Exposures
+    is_rough: bool = False
+    """Whether a quicker and looser bound will do."""
+
+    def take(self, rows: Ints) -> "Networks":
+        parts = self.views.take(rows), self.usd[rows], self.watts[rows], self.exposures.take(rows)
+        return Networks(*parts, self.is_rough)
+
+    @property
+    def overhead(self) -> NetworkOverhead:
+        """Objectives are plain arithmetic, so they take arrays as they take numbers."""
+        return NetworkOverhead(cast(float, self.usd), cast(float, self.watts), None)
+
+
+class JobTimes:
+    """It serves every limit on the score."""
+
+    def __init__(self, sizing: Sizing, may_be_core: Flags) -> None:
+        self._sizing, self._may_be_core = sizing, may_be_core
+        self.listed, self.parts = OptionList(sizing), LeastParts(sizing)
+
+    def trial(self, task: int, is_first: bool) -> Trial:
+        """Of a job that comes first along the cluster's line, or anywhere."""
+        return self._trials[task][is_first]
+
+    @cached_property
+    def least_campus_s(self) -> float:
+        """What a path between halls adds, whichever holds the core."""
+        context, cores = self._sizing.context, np.flatnonzero(self._may_be_core).tolist()
+        return min(site_bounds.least_campus_latency_s(context, core) for core in cores)
+
+    @cached_property
+    def _trials(self) -> list[list[Trial]]:
+        context, memos = self._sizing.context, self._sizing.servers.time_memos
+        first_run = site_bounds.first_run_nodes(context)
+        trials = []
+        for task, nodes in enumerate(self._sizing.allotments):
+            anywhere = new_record(
+                LineStart,
+                task=task,
+                nodes=nodes,
+                sure_nodes=site_bounds.longest_piece_nodes(context, nodes),
+                most_hall_nodes=context.site.max_hall_nodes,
+                campus_latency_s=self.least_campus_s,
+            )
+            first = anywhere.copy()
+            if nodes == context.active_nodes or not context.instance.fabric.islands:
+                first.sure_nodes, first.starts_hall = min(first_run, nodes), True
+            trials.append([new_trial(start, memos) for start in (anywhere, first)])
+        return trials
+
+    def useful_times_s(
+        self,
+        trial: Trial,
+        networks: Networks,
+        cutoffs_s: Floats,
+        stop: StoppingRule,
+    ) -> Floats:
+        """By view. No time is worked out beyond its cutoff, and options are listed as needed."""
+        task, listed = int(trial.start.task), self.listed
+        rows, useful_s = np.arange(len(cutoffs_s)), np.zeros(len(cutoffs_s))
+        while len(rows):
+            reach_s = listed.reach_s[task]
+            own_s = cutoffs_s[rows].clip(max=reach_s)
+            for its in listed.sets_of(task):
+                self._lower(its, trial, networks, own_s, stop)
+            useful_s[rows] = own_s
+            left = np.flatnonzero((own_s == reach_s) & (reach_s < cutoffs_s[rows]))
+            rows, networks = rows[left], networks.take(left)
+            wanted_s = cutoffs_s[rows].max(initial=0)
+            if not listed.widen(task, wanted_s, MOST_BOUNDING_OPTIONS, stop):
+                break
+        return useful_s
+
+    def _lower(
+        self,
+        its: OptionSet,
+        trial: Trial,
+        networks: Networks,
+        useful_s: Floats,
+        stop: StoppingRule,
+    ) -> None:
+        ceiling = its.ceiling
+        if its.ideal_s >= useful_s.max() * ceiling:
+            return
+        times_s, each = useful_s * ceiling, OPTIONS_A_CALL // (its.end - its.first) + 1
+        for row in range(0, len(times_s), each):
+            views, out = networks.views[row : row + each], times_s[row : row + each]
+            work = least_times_s(self.listed.options, its, views, trial, networks.is_rough, out)
+            stop.count(CALL_WORK + work)
+        rows = np.flatnonzero(times_s < useful_s * ceiling)
+        if len(rows):
+            goodputs = self.parts.goodputs(
+                its.task, its.occupancy, networks.exposures.take(rows), stop
+            )
+            useful_s[rows] = np.minimum(useful_s[rows], times_s[rows] / goodputs)

@@ -1,0 +1,168 @@
+"""Whether a line can be finished with every job fast enough, whichever halls take its fills.
+
+This relaxation knows only that the fullest hall holds no more than the roomiest can, and so on
+down. Of a piece of a job that starts in mid-hall, it knows only the size. So its states are few,
+and each is settled once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fabopt.fabric.stages import ceil_div
+from fabopt.jit import borrowing, inlined, kernel
+from fabopt.search.line.later_job import NO_FILL, has_later_run, least_fill
+from fabopt.search.line.tracks import ALL_ALIVE, AfterHall, Tracking, follow_hall
+from fabopt.search.memo import Memo, find, fresh_memo, mixed, store
+from fabopt.structs import Ints, Struct, Table, new_table
+
+NO, YES, UNDECIDED = range(3)
+FILL_WORK, SKIP_WORK = 0.15, 0.012
+GLANCE_WORK = 300.0
+
+
+class Stage(Struct):
+    """The line after so many halls."""
+
+    line: int
+    islands: int
+    jobs: int
+    """A hash of what bears on the jobs that go on, or 0 if that depends on the next fill too."""
+    state: int
+    """A hash of all that bears on how it can go on."""
+    most: int
+    """The next fill is no larger, since fills fall."""
+    failed: int
+    """No next fill up to this leads to an end."""
+    passed: int
+    """One that does, or `NO_FILL`."""
+
+
+class Lines(NamedTuple):
+    """What limits all lines, and by depth the one that is being tried."""
+
+    rooms: Ints
+    """In falling order."""
+    island_nodes: int
+    most_islands: int
+    campus_s: float
+    known: Memo
+    stages: Table[Stage]
+    fills: Ints
+    alive: Ints
+
+
+def new_lines(
+    rooms: Ints, island_nodes: int, most_islands: int, campus_s: float, tracks: int
+) -> Lines:
+    depths = len(rooms) + 2
+    return Lines(
+        -np.sort(-rooms),
+        int(island_nodes),
+        int(most_islands),
+        float(campus_s),
+        fresh_memo("completions"),
+        new_table(Stage, depths),
+        np.zeros(depths, np.int64),
+        np.full((depths, tracks), ALL_ALIVE),
+    )
+
+
+@inlined
+def _place_digest(lines: Lines, jobs: int, depth: int, islands: int, left: int) -> int:
+    """Neighbors on the line get neighboring slots of the memo."""
+    # Islands that cannot run out, however the halls are filled, make no difference.
+    ample = lines.most_islands - (len(lines.rooms) - depth) - left // lines.island_nodes
+    return mixed(jobs, max(islands, ample) + (depth << 32)) + left
+
+
+@inlined
+def enter_stage(
+    lines: Lines, depth: int, line: int, islands: int, after: AfterHall, most: int, nodes: int
+) -> None:
+    stage, left = lines.stages[depth], nodes - line
+    stage.line, stage.islands, stage.jobs = line, islands, after.state * after.is_plain
+    stage.state = _place_digest(lines, after.state, depth, islands, left)
+    stage.most = min(most, left, lines.rooms[depth]) if depth < len(lines.rooms) else 0
+    slot = find(lines.known, stage.state)
+    if slot >= 0:
+        stage.failed, stage.passed = lines.known.values[slot, 0], lines.known.values[slot, 1]
+    else:
+        stage.failed, stage.passed = least_fill(lines.rooms, depth, left) - 1, NO_FILL
+
+
+@inlined
+def _has_lost_none(lines: Lines, depth: int, tracking: Tracking) -> bool:
+    """Whether the last hall has left all options alive, of the jobs that go on."""
+    for index in range(len(tracking.tracks)):
+        track = tracking.tracks[index]
+        goes_on = lines.stages[depth].line < track.start + track.nodes
+        if goes_on and lines.alive[depth, index] != lines.alive[depth - 1, index] & track.filled:
+            return False
+    return True
+
+
+@borrowing
+def can_complete(lines: Lines, first: int, tracking: Tracking, most_work: float) -> int:
+    """Of the line at depth `first`, whose stage is entered. Its work goes to the tracking's.
+
+    Small fills go first, so a place is mostly first reached by the largest fill that ends there.
+    """
+    depth, nodes, halls, known = first, tracking.active_nodes, len(lines.rooms), lines.known
+    while tracking.work[0] < most_work:
+        stage = lines.stages[depth]
+        left = nodes - stage.line
+        if left <= 0 or stage.passed <= stage.most:
+            for index in range(first, depth):
+                before = lines.stages[index]
+                store(known, before.state, before.failed - 1, before.failed)
+            return YES
+        if stage.failed >= stage.most:
+            store(known, stage.state, stage.failed, stage.passed)
+            if depth == first:
+                return NO
+            if _has_lost_none(lines, depth, tracking):
+                # No other hall that ends here can do better, and none need be followed.
+                jobs, held = ~lines.stages[depth - 1].jobs, lines.fills[depth - 1]
+                place = _place_digest(lines, jobs, depth, stage.islands, left)
+                store(known, place, stage.failed if stage.most == held else NO_FILL, 0)
+            depth -= 1
+            continue
+        held = stage.failed = stage.failed + 1
+        islands, left = stage.islands + ceil_div(held, lines.island_nodes), left - held
+        tracking.work[0] += SKIP_WORK
+        slot = find(known, _place_digest(lines, ~stage.jobs, depth + 1, islands, left))
+        if stage.jobs and slot >= 0 and held <= known.values[slot, 0]:
+            continue
+        if islands + ceil_div(left, lines.island_nodes) > lines.most_islands:
+            continue
+        tracking.work[0] += FILL_WORK
+        lines.fills[depth], alive = held, lines.alive[depth + 1]
+        for track in range(len(alive)):
+            alive[track] = lines.alive[depth, track]
+        fills, line = lines.fills[: depth + 1], stage.line + held
+        fewest_next = ceil_div(left, max(halls - depth - 1, 1))
+        after = follow_hall(tracking, fills, line, fewest_next, lines.campus_s, False, alive)
+        if after.state:
+            depth += 1
+            enter_stage(lines, depth, line, islands, after, held, nodes)
+    return UNDECIDED
+
+
+@kernel
+def _from_start(lines: Lines, tracking: Tracking, most_work: float) -> int:
+    nodes = tracking.active_nodes
+    enter_stage(lines, 0, 0, 0, AfterHall(1, 0, False), nodes, nodes)
+    return can_complete(lines, 0, tracking, most_work)
+
+
+def has_line(lines: Lines, tracking: Tracking, most_work: float) -> int:
+    """Most lines are found at a glance. Where none is, a later job alone mostly shows why."""
+    if not tracking.tracks["filled"].all():
+        return NO
+    answer = _from_start(lines, tracking, GLANCE_WORK)
+    for index in range(len(tracking.tracks) if answer == UNDECIDED else 0):
+        is_later, work = tracking.tracks[index].start > 0, most_work / 2
+        if is_later and not has_later_run(tracking, index, lines.rooms, lines.campus_s, work):
+            return NO
+    return _from_start(lines, tracking, most_work) if answer == UNDECIDED else answer
