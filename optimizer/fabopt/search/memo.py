@@ -31,16 +31,16 @@ class _Tables(threading.local):
 _tables = _Tables()
 
 
-def shared_memo(use: str) -> Memo:
-    """For results that depend on nothing but their hash."""
+def shared_memo(use: str, slots: int = SLOTS) -> Memo:
+    """For results that depend on nothing but their hash. `slots` is a power of 2."""
     if use not in _tables.by_use:
-        _tables.by_use[use] = np.zeros(SLOTS, np.int64), np.zeros((SLOTS, 2))
+        _tables.by_use[use] = np.zeros(slots, np.int64), np.zeros((slots, 2))
     return Memo(*_tables.by_use[use], 0)
 
 
-def fresh_memo(use: str) -> Memo:
+def fresh_memo(use: str, slots: int = SLOTS) -> Memo:
     """It starts out empty, whatever the table has held before."""
-    return shared_memo(use)._replace(owner=next(_tables.owners))
+    return shared_memo(use, slots)._replace(owner=next(_tables.owners))
 
 
 @inlined
@@ -60,13 +60,13 @@ def mixed_float(digest: int, value: float) -> int:
 @inlined
 def find(memo: Memo, digest: int) -> int:
     """The slot of an entry, or -1."""
-    slot = digest & (SLOTS - 1)
+    slot = digest & (len(memo.keys) - 1)
     return slot if memo.keys[slot] == mixed(digest, memo.owner) else -1
 
 
 @inlined
 def store(memo: Memo, digest: int, first: float, second: float) -> None:
-    slot = digest & (SLOTS - 1)
+    slot = digest & (len(memo.keys) - 1)
     memo.keys[slot] = mixed(digest, memo.owner)
     memo.values[slot, 0], memo.values[slot, 1] = first, second
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fabopt.search.memo import Memo, fresh_memo, shared_memo
+from fabopt.search.memo import SLOTS, Memo, fresh_memo, shared_memo
 from fabopt.search.shelves import Shelves, no_shelves
 
 
@@ -22,5 +22,5 @@ class TimeMemos(NamedTuple):
 
 
 def new_time_memos() -> TimeMemos:
-    times = map(fresh_memo, ("families", "lone kinds", "option sets"))
+    times = fresh_memo("families"), fresh_memo("lone kinds"), fresh_memo("option sets", 8 * SLOTS)
     return TimeMemos(shared_memo("loads"), no_shelves(), *times)

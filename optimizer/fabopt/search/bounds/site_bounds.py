@@ -23,8 +23,8 @@ def group_counts(context: DesignContext) -> Ints:
 
 
 def fullest_hall_nodes(context: DesignContext) -> int:
-    """The fewest nodes that the fullest hall can hold."""
-    rooms, left = sorted(context.halls["max_nodes"].tolist()), context.nodes
+    """The fewest nodes that the fullest hall can hold, with any number of spares."""
+    rooms, left = sorted(context.halls["max_nodes"].tolist()), context.active_nodes
     for index, room in enumerate(rooms):
         if room * (len(rooms) - index) >= left:
             return math.ceil(left / (len(rooms) - index))
@@ -51,7 +51,7 @@ def longest_piece_nodes(context: DesignContext, nodes: int) -> int:
     fewest = math.ceil(nodes / min(len(rooms), 2))
     for inner in range(1, len(rooms) - 1):
         # The halls that it covers whole hold at least what the others have no room for.
-        inner_nodes = max(context.nodes - int(rooms[:-inner].sum()), inner)
+        inner_nodes = max(context.active_nodes - int(rooms[:-inner].sum()), inner)
         if inner_nodes + 2 <= nodes:
             fewest = min(
                 fewest, max(math.ceil(nodes / (inner + 2)), math.ceil(inner_nodes / inner))
