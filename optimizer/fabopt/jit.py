@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import bytecode, caching, serialize, types
+from numba.core import bytecode, caching, codegen, compiler, serialize, types
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime.nrt import rtsys
 
@@ -57,6 +57,32 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc, unused-ignore]
         return self.inner._numba_type_
 
 
+class _LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc, unused-ignore]
+    """Of a twin, which only ever runs as part of its callers.
+
+    numba would optimize it and emit its machine code with all that it calls, and so again at each
+    depth of a chain of calls. Here only the kernel that Python calls does that.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        # numba goes on to store a pointer in one of its globals, so those alone are emitted.
+        names = (variable.name for variable in self._final_module.global_variables)
+        pointers = [f'@"{name}" = common global i64 0' for name in names if "NumbaEnv" in name]
+        target: Any = self._codegen
+        stub = "\n".join([str(target._create_empty_module(self.name)), *pointers])
+        target._add_module(cast(Any, codegen).ll.parse_assembly(stub))
+        self._finalized = True
+
+
+class _LinkedCompiler(compiler.Compiler):  # type: ignore[misc, unused-ignore]
+    def define_pipelines(self) -> Any:
+        self.state.library = cast(Any, _LinkedLibrary)(self.state.targetctx.codegen(), "twin")
+        return super().define_pipelines()  # type: ignore[no-untyped-call, unused-ignore]
+
+
 def _compiled(function: F, counts_references: bool, is_inlined: bool = False) -> F:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined, unused-ignore]
         return function
@@ -69,8 +95,9 @@ def _compiled(function: F, counts_references: bool, is_inlined: bool = False) ->
     compiled = _Kernel(function, targetoptions=options | {"nogil": True})
     # Inlining takes a quarter off a step time. Mostly it would only lengthen the compile.
     inline = is_inlined or function.__module__.startswith("fabopt.performance")
+    twin_options = options | {"no_cpython_wrapper": True, "forceinline": inline}
     compiled.inner = CPUDispatcher(
-        function, targetoptions=options | {"no_cpython_wrapper": True, "forceinline": inline}
+        function, targetoptions=twin_options, pipeline_class=_LinkedCompiler
     )
     # numba would compile a kernel anew for each constant that another one calls it with.
     template = compiled.inner.get_call_template
@@ -123,8 +150,8 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc, unused-ignore]
         with contextlib.suppress(OSError):
             draft.unlink()
 
-    def _path(self, sig: Any, codegen: Any) -> Path:
-        key = f"{sig} {codegen.magic_tuple()} {numba.__version__} {np.__version__}"
+    def _path(self, sig: Any, generator: Any) -> Path:
+        key = f"{sig} {generator.magic_tuple()} {numba.__version__} {np.__version__}"
         digest = hashlib.sha256(key.encode()).hexdigest()[:16]
         return Path(self.cache_path) / f"{self._impl.filename_base}.{digest}.nbc"
 
