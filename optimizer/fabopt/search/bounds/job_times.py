@@ -77,11 +77,7 @@ class JobTimes:
         return trials
 
     def useful_times_s(
-        self,
-        trial: Trial,
-        networks: Networks,
-        cutoffs_s: Floats,
-        stop: StoppingRule,
+        self, trial: Trial, networks: Networks, cutoffs_s: Floats, stop: StoppingRule
     ) -> Floats:
         """By view. No time is worked out beyond its cutoff, and options are listed as needed."""
         task, listed = int(trial.start.task), self.listed

@@ -93,10 +93,8 @@ class StepTimeBounds:
         usd, watts = partials.costs["bound_usd"], partials.costs["watts"]
         network = NetworkOverhead(cast(float, usd), cast(float, watts), None)
         least, dearer = (
-            self.sizing.score_at(
-                self._ideals_s.tolist(), network._replace(network_usd=network[0] + more)
-            )
-            for more in (0, 1e9)
+            self.sizing.score_at(self._ideals_s.tolist(), overhead)
+            for overhead in (network, network._replace(network_usd=network.network_usd + 1e9))
         )
         # A lone node has no bound on its score, and so no ceiling.
         with np.errstate(divide="ignore"):
@@ -130,9 +128,8 @@ class StepTimeBounds:
                 if len(jobs) <= FEW_JOBS or task == jobs[-1]:
                     scores[rows] = self.score(times_s, networks)
                     keep_passing()
-        for jobs in (
-            jobs for jobs in self._scenarios if 1 < len(jobs) <= FEW_JOBS and not all_first
-        ):
+        few = [jobs for jobs in self._scenarios if 1 < len(jobs) <= FEW_JOBS]
+        for jobs in () if all_first else few:
             by_first = (self.raised_s(times_s, task, True, networks) for task in jobs)
             scores[rows] = np.min([self.score(its_s, networks) for its_s in by_first], axis=0)
             keep_passing()
@@ -146,28 +143,18 @@ class StepTimeBounds:
                 times_s = self.raised_s(times_s, task, len(jobs) == 1, networks)
         return times_s
 
-    def raised_s(
-        self,
-        times_s: Floats,
-        task: int,
-        is_first: bool,
-        networks: Networks,
-    ) -> Floats:
+    def raised_s(self, times_s: Floats, task: int, is_first: bool, networks: Networks) -> Floats:
         """Bounds on useful steps by job and view, with those of one job raised to its own."""
         job_times, raised_s = self.space.job_times, times_s.copy()
         if len(networks.usd):
-            cutoffs_s = self.allowances_s(times_s, task, networks).clip(max=self.most_s[task])
+            floors_s = cast(list[float], times_s)
+            allowed_s = self.sizing.allowance_s(task, floors_s, networks.overhead, self.limit)
+            cutoffs_s = np.full(len(networks.usd), allowed_s).clip(max=self.most_s[task])
             self._stop.count(JOB_WORK)
             trial = job_times.trial(task, is_first)
             own_s = job_times.useful_times_s(trial, networks, cutoffs_s, self._stop)
             raised_s[task] = np.maximum(times_s[task], own_s)
         return raised_s
-
-    def allowances_s(self, times_s: Floats, task: int, networks: Networks) -> Floats:
-        """By view, the time of one job's useful step that is over the limit."""
-        floors_s = cast(list[float], times_s)
-        allowed_s = self.sizing.allowance_s(task, floors_s, networks.overhead, self.limit)
-        return np.full(times_s.shape[1], allowed_s)
 
     def score(self, times_s: Floats, networks: Networks) -> Floats:
         return cast(Floats, self.sizing.score_at(cast(list[float], times_s), networks.overhead))
