@@ -38,10 +38,11 @@ def random_designs(space, rng, shapes=10):
 
 
 def _random_shape(space, rng):
-    choices, partials, only_round = space.starts, [], rng.random() < 0.5
+    starts = space.starts.take(slice(None))
+    choices, partials, only_round = starts, [], rng.random() < 0.5
     while len(choices.shapes):
         one = choices.take(np.array([rng.randrange(len(choices.shapes))]))
-        if choices is not space.starts:
+        if choices is not starts:
             partials.append(one)
         if len(partials) > one.shapes[0].top:
             return partials

@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pytest
 
+from fabopt.search.bounds.core_cost import core_bounds
 from fabopt.search.bounds.hall_fills import tighten_bounds
 from fabopt.search.bounds.room import has_room
-from fabopt.search.bounds.shape_cost import core_bounds, leaves_fit
+from fabopt.search.bounds.shape_cost import leaves_fit
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.candidate import Candidate, FinishedShape
 from fabopt.search.evaluation import evaluate
@@ -26,7 +27,7 @@ def check_money(seed):
     context = space.context
     site = context.links, context.halls, context.site
     for partials, design in random_designs(space, random.Random(seed)):
-        bounds_usd, rooms = core_bounds(partials[-1].shapes, *site)
+        bounds_usd, rooms = core_bounds(partials[-1].shapes, *site, space.side_floors)
         assert has_room(context) and leaves_fit(partials[0].shapes, *site).all()
         assert (rooms[0] >= design.hall_nodes).all()
         tighten_bounds(partials[-1].shapes, bounds_usd, rooms, space.campus, math.inf)

@@ -212,7 +212,6 @@ class DesignContext:
         needs_w = np.arange(self.nodes + 1) * self.node_w + load.switches[:, 1]
         by_power = np.searchsorted(needs_w, halls["power_w"] + 1e-6, side="right") - 1
         halls["max_nodes"] = np.clip(by_power, 0, halls["max_nodes"])
-        site.side_w_per_node = (load.switches[1:, 1] / np.arange(1, self.nodes + 1)).min()
         site.network_w = halls["power_w"].sum() - needs_w[-1] - site.side_core_w
         densest = max(int(halls["nodes_per_rack"].max()), 1)
         site.network_racks = halls["racks"].sum() - math.ceil(self.nodes / densest)

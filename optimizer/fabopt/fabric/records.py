@@ -171,7 +171,6 @@ class SiteFacts(Struct):
     largest_island: int
     """The nodes of the largest pinned island, or 0."""
     # Bounds that hold in every hall.
-    side_w_per_node: float
     network_w: float
     network_racks: float
     max_hall_nodes: int

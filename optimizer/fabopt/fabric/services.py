@@ -33,13 +33,13 @@ def core_racks(
 ) -> CoreRacks:
     """The endpoints fill the last rack of the top switches, and then racks of their own."""
     rack, in_last = divmod(switches, int(hall.side_switches_per_rack))
-    units, watts = in_last * switch_units, in_last * switch_w
-    racks, can_hold = [], True
+    units, watts = in_last * switch_units, in_last * float(switch_w)
+    racks, can_hold, rack_units, rack_w = [], True, int(hall.rack_units), float(hall.rack_w)
     for kind in endpoints:
-        can_hold &= kind.rack_units <= hall.rack_units and kind.power_w <= hall.rack_w
+        can_hold &= kind.rack_units <= rack_units and kind.power_w <= rack_w
         for _ in range(kind.devices):
             units, watts = units + kind.rack_units, watts + kind.power_w
-            if units > hall.rack_units or watts > hall.rack_w:
+            if units > rack_units or watts > rack_w:
                 rack, units, watts = rack + 1, kind.rack_units, kind.power_w
             racks.append(rack)
     return CoreRacks(rack + bool(in_last or racks), np.array(racks, np.int64), can_hold)

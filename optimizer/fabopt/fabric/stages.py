@@ -1,5 +1,6 @@
 """Port arithmetic: how the switches of one tier link to those of the next."""
 
+import math
 from typing import NamedTuple
 
 from fabopt.fabric.records import (
@@ -72,9 +73,8 @@ def stage_of(shape: Shape, links: Table[Link], tier: int) -> Stage:
         return Stage(count, lower_cages if count else 0, 0, 0, 1, 0, 1, 1, OPTICS)
     sources = 1 if tier == 0 else devices // int(shape.slices[tier])
     bundle = count // (fan * sources)
-    run = 1
-    while (run * sources) % classes or (run * sources // classes * bundle) % link.upper_ports:
-        run += 1
+    run = classes // math.gcd(classes, sources)
+    run *= link.upper_ports // math.gcd(link.upper_ports, run * sources // classes * bundle)
     # Each end of a whole cable is one cage, so its links must join the same two devices.
     strand = min(link.lower_ports, link.upper_ports)
     together = ports // fan if tier == 0 else bundle

@@ -47,7 +47,7 @@ from fabopt.fabric.stages import (
     stage_of,
     upper_cages,
 )
-from fabopt.jit import borrowing, kernel
+from fabopt.jit import borrowing, inlined, kernel
 from fabopt.structs import Floats, Ints, Table
 
 
@@ -78,32 +78,71 @@ class SideLoad(NamedTuple):
     need a management port."""
 
 
-@borrowing
+@inlined
 def _add(table: Floats, row: int, base: Floats, base_row: int, more: Totals) -> None:
     for column in range(len(more)):
         table[row, column] = base[base_row, column] + more[column]
 
 
-@borrowing
+class _Rates(NamedTuple):
+    """What a link, a lower cage and an upper cage each add, at one length."""
+
+    link_usd: float
+    lower_usd: float
+    upper_usd: float
+    lower_w: float
+    upper_w: float
+    copper: float
+    host_copper: float
+    link_fibers: float
+    lower_fibers: float
+    far_end_w: float
+
+
+@inlined
+def _rates(link: Link, variant: int, stock: int) -> _Rates:
+    media = link.media[variant, stock]
+    return _Rates(
+        media[LINK_USD],
+        media[LOWER_USD],
+        media[UPPER_USD],
+        media[LOWER_W],
+        media[UPPER_W],
+        media[IS_COPPER],
+        media[IS_COPPER] if link.lower_kind < 0 else 0.0,
+        media[FIBERS],
+        media[LOWER_FIBERS],
+        media[UPPER_W] if variant == TRUNK else 0.0,
+    )
+
+
+@inlined
+def _totals_at(rates: _Rates, links: int, lower: int, upper: int) -> Totals:
+    if links == 0:
+        return Totals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    return Totals(
+        links * rates.link_usd + lower * rates.lower_usd + upper * rates.upper_usd,
+        lower * rates.lower_w + upper * rates.upper_w,
+        0.0,
+        links * rates.copper,
+        links * rates.host_copper,
+        links * rates.link_fibers + lower * rates.lower_fibers,
+        upper * rates.far_end_w,
+    )
+
+
+@inlined
 def cabling_totals(
     link: Link, variant: int, stock: int, links: int, lower: int, upper: int
 ) -> Totals:
     """The totals of so many links and cages, all of one length."""
-    if links == 0:
-        return Totals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-    media = link.media
-    copper = links * media[variant, stock, IS_COPPER]
-    return Totals(
-        links * media[variant, stock, LINK_USD]
-        + lower * media[variant, stock, LOWER_USD]
-        + upper * media[variant, stock, UPPER_USD],
-        lower * media[variant, stock, LOWER_W] + upper * media[variant, stock, UPPER_W],
-        0.0,
-        copper,
-        copper if link.lower_kind < 0 else 0.0,
-        links * media[variant, stock, FIBERS] + lower * media[variant, stock, LOWER_FIBERS],
-        upper * media[variant, stock, UPPER_W] if variant == TRUNK else 0.0,
-    )
+    return _totals_at(_rates(link, variant, stock), links, lower, upper)
+
+
+@borrowing
+def last_of_run(shape: Shape, stage: Stage, tier: int, child: int) -> int:
+    """The furthest child that shares cages with this one."""
+    return max(min((child // stage.run + 1) * stage.run, int(shape.children[tier])) - 1, child)
 
 
 @borrowing
@@ -118,14 +157,15 @@ def child_medium(
     trunk: float,
 ) -> tuple[int, int]:
     """The variant and stock length of a child's links: those of the furthest child of its run."""
-    last = min((child // stage.run + 1) * stage.run, int(shape.children[tier])) - 1
-    stock = child_stock(shape, plan, hall, site, tier, max(last, child), trunk)
+    stock = child_stock(
+        shape, plan, hall, site, tier, last_of_run(shape, stage, tier, child), trunk
+    )
     if tier == shape.top and shape.is_meshed:
         return (TRUNK if site.min_trunk_m < np.inf else stage.variant), stock
     return (TRUNK if tier == shape.top and trunk != IN_CORE_HALL else stage.variant), stock
 
 
-@borrowing
+@inlined
 def child_cabling(link: Link, stage: Stage, child: int, medium: tuple[int, int]) -> Totals:
     upper = upper_cages(stage, child + 1) - upper_cages(stage, child)
     return cabling_totals(link, medium[0], medium[1], stage.links, stage.lower_cages, upper)
@@ -149,13 +189,17 @@ def _block_table(
     stage = stage_of(shape, links, 0)
     link = links[shape.link[0]]
     license_usd = site.node_license_usd if stage.links else 0.0
+    medium, known_rack = (0, 0), -1
     for node in range(shape.children[0]):
         racks = 0.0 if node % hall.nodes_per_rack else 1.0
         server = Totals(license_usd, site.node_w, racks, 0.0, 0.0, 0.0, 0.0)
         _add(table, node + 1, table, node, server)
         # Links to network racks are counted one tier up, where the block's place is known.
         if shape.position != NETWORK_RACKS:
-            medium = child_medium(shape, plan, hall, site, stage, 0, node, IN_CORE_HALL)
+            rack = last_of_run(shape, stage, 0, node) // hall.nodes_per_rack
+            if rack != known_rack:
+                medium = child_medium(shape, plan, hall, site, stage, 0, node, IN_CORE_HALL)
+                known_rack = rack
             _add(table, node + 1, table, node + 1, child_cabling(link, stage, node, medium))
     return table
 
@@ -344,7 +388,7 @@ def ring_stock(hall: HallRoom, end_racks: int) -> int:
     return stock_for(apart_m(hall, 1 if end_racks > 1 else 0))
 
 
-@borrowing
+@inlined
 def _add_side_cabling(table: Floats, nodes: int, cabling: Totals) -> None:
     table[nodes, USD] += cabling.usd
     table[nodes, WATTS] += cabling.watts
@@ -352,25 +396,60 @@ def _add_side_cabling(table: Floats, nodes: int, cabling: Totals) -> None:
     table[nodes, TRUNK_FIBERS] += cabling.trunk_fibers
 
 
+@inlined
+def _plus(one: Totals, other: Totals) -> Totals:
+    """Of a side network's parts, which take no racks here and count no copper."""
+    fibers, far_end_w = (
+        one.trunk_fibers + other.trunk_fibers,
+        one.far_end_watts + other.far_end_watts,
+    )
+    return Totals(one.usd + other.usd, one.watts + other.watts, 0.0, 0.0, 0.0, fibers, far_end_w)
+
+
 @borrowing
-def _add_ring(
-    table: Floats,
-    nodes: int,
+def _management_totals(
     links: Table[Link],
+    hall: HallRoom,
     site: SiteFacts,
-    leaves: int,
-    hop_stock: int,
-    top_stock: int,
+    ports: int,
+    end_racks: int,
+    stocks: tuple[int, int, int],
+    is_core: bool,
+) -> Totals:
+    """Of the links to so many management ports, and of the hall's ring."""
+    leaf, hop, top = links[site.oob_port_link], links[site.oob_hop_link], links[site.oob_top_link]
+    cages, leaves = ceil_div(ports, leaf.upper_ports), ring_leaves(site, ports, is_core)
+    totals = cabling_totals(leaf, ANY_MEDIUM, stocks[ACROSS_HALL], ports, ports, cages)
+    if leaves == 0:
+        return totals
+    switches = Totals(leaves * leaf.switch_usd, leaves * leaf.switch_w, 0.0, 0.0, 0.0, 0.0, 0.0)
+    hops, variant = leaves - 1, lone_variant(top) if is_core else TRUNK
+    ring = cabling_totals(hop, lone_variant(hop), ring_stock(hall, end_racks), hops, hops, hops)
+    ends = cabling_totals(top, variant, stocks[TO_CORE], 2, 2, 2)
+    return _plus(_plus(totals, switches), _plus(ring, ends))
+
+
+@borrowing
+def _add_side_stages(
+    table: Floats,
+    first_nodes: int,
+    end_nodes: int,
+    links: Table[Link],
+    side: SideLoad,
+    stocks: tuple[int, int, int],
     is_core: bool,
 ) -> None:
-    leaf, hop, top = links[site.oob_port_link], links[site.oob_hop_link], links[site.oob_top_link]
-    table[nodes, USD] += leaves * leaf.switch_usd
-    table[nodes, WATTS] += leaves * leaf.switch_w
-    hops = leaves - 1
-    cabling = cabling_totals(hop, lone_variant(hop), hop_stock, hops, hops, hops)
-    _add_side_cabling(table, nodes, cabling)
-    variant = lone_variant(top) if is_core else TRUNK
-    _add_side_cabling(table, nodes, cabling_totals(top, variant, top_stock, 2, 2, 2))
+    """For a range of rows whose cables have the same lengths."""
+    for index in range(len(side.stages)):
+        stage = side.stages[index]
+        variant = TRUNK if stage.reach == TO_CORE and not is_core else stage.variant
+        rates, counts = (
+            _rates(links[stage.link], variant, stocks[stage.reach]),
+            side.counts[:, index],
+        )
+        for nodes in range(max(first_nodes, 0), end_nodes):
+            cabling = _totals_at(rates, counts[nodes, 0], counts[nodes, 1], counts[nodes, 2])
+            _add_side_cabling(table, nodes, cabling)
 
 
 @borrowing
@@ -392,37 +471,38 @@ def add_side_networks(
             table[nodes, USD] += site.side_core_usd + hall.service_usd
             table[nodes, WATTS] += site.side_core_w + hall.service_w
             table[nodes, RACKS] += hall.side_core_racks
-    stages, counts, switches = side
-    known_racks = -1
-    stocks = side_stocks(hall, span_m, 1, trunk)
-    for nodes in range(max(fewest_nodes, 0 if is_core else 1), len(table)):
+    switches, first = side.switches, max(fewest_nodes, 0 if is_core else 1)
+    stocks, known_racks = side_stocks(hall, span_m, 1, trunk), -1
+    # Most rows have the cable lengths and the management network of the row before.
+    known_ports = known_switches = end_racks = -1
+    management = Totals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    stops = max(first - 1, 0) // site.service_nodes
+    for nodes in range(first, len(table)):
         ports = site.oob_core_ports if is_core else 0
         if site.manages_switches:
             ports += compute_switches[nodes] + int(switches[nodes, 3])
-        leaves = ring_leaves(site, ports, is_core)
-        end_racks = ceil_div(int(switches[nodes, 2]) + leaves, hall.side_switches_per_rack)
+        is_new = ports != known_ports or int(switches[nodes, 2]) != known_switches
+        if is_new:
+            known_ports, known_switches = ports, int(switches[nodes, 2])
+            leaves = ring_leaves(site, ports, is_core)
+            end_racks = ceil_div(known_switches + leaves, hall.side_switches_per_rack)
+        stops += nodes > (stops + 1) * site.service_nodes
         table[nodes, USD] += switches[nodes, 0]
         table[nodes, WATTS] += switches[nodes, 1]
-        table[nodes, RACKS] += max(nodes - 1, 0) // site.service_nodes * hall.service_racks
-        table[nodes, RACKS] += end_racks
+        table[nodes, RACKS] += stops * hall.service_racks + end_racks
         if table[nodes, RACKS] != known_racks:
             known_racks = int(table[nodes, RACKS])
-            stocks = side_stocks(hall, span_m, known_racks, trunk)
-        for index in range(len(stages)):
-            stage = stages[index]
-            variant = TRUNK if stage.reach == TO_CORE and trunk != IN_CORE_HALL else stage.variant
-            count, lower = counts[nodes, index, 0], counts[nodes, index, 1]
-            stock, upper = stocks[stage.reach], counts[nodes, index, 2]
-            cabling = cabling_totals(links[stage.link], variant, stock, count, lower, upper)
-            _add_side_cabling(table, nodes, cabling)
+            longer = side_stocks(hall, span_m, known_racks, trunk)
+            if longer != stocks:
+                _add_side_stages(table, first, nodes, links, side, stocks, is_core)
+                stocks, first, is_new = longer, nodes, True
         if ports:
-            link = links[site.oob_port_link]
-            cages = ceil_div(ports, link.upper_ports)
-            cabling = cabling_totals(link, ANY_MEDIUM, stocks[ACROSS_HALL], ports, ports, cages)
-            _add_side_cabling(table, nodes, cabling)
-        if leaves:
-            hop_stock = ring_stock(hall, end_racks)
-            _add_ring(table, nodes, links, site, leaves, hop_stock, stocks[TO_CORE], is_core)
+            if is_new:
+                management = _management_totals(
+                    links, hall, site, ports, end_racks, stocks, is_core
+                )
+            _add_side_cabling(table, nodes, management)
+    _add_side_stages(table, first, len(table), links, side, stocks, is_core)
 
 
 @borrowing

@@ -173,6 +173,26 @@ def _network_zone(
 
 
 @borrowing
+def _child_reach(
+    shape: Shape, plan: Footprint, hall: HallRoom, site: SiteFacts, tier: int, child: int
+) -> int:
+    """The racks from a group's own switches to the far end of a child's."""
+    if tier == 1 and shape.position == NETWORK_RACKS:
+        return 0
+    place = child if tier == shape.top else child // 2
+    return with_service_racks(hall, site, place * plan.width[tier - 1] + plan.depth[tier - 1])
+
+
+@borrowing
+def to_corner_m(
+    shape: Shape, plan: Footprint, hall: HallRoom, site: SiteFacts, child: int
+) -> float:
+    """The floor distance from a child of the top stage to where its trunks leave the hall."""
+    _, zone = _network_zone(shape, plan, hall, shape.top, 0.0)
+    return from_corner_m(hall, zone + _child_reach(shape, plan, hall, site, shape.top, child) - 1)
+
+
+@borrowing
 def child_stock(
     shape: Shape,
     plan: Footprint,
@@ -189,19 +209,17 @@ def child_stock(
         racks = child // hall.nodes_per_rack // 2 + plan.zone[0]
         return stock_for(apart_m(hall, with_service_racks(hall, site, racks)))
     first, zone = _network_zone(shape, plan, hall, tier, trunk)
-    place = child if tier == shape.top else child // 2
-    reach = with_service_racks(hall, site, place * plan.width[tier - 1] + plan.depth[tier - 1])
-    if tier == 1 and shape.position == NETWORK_RACKS:
-        reach = 0
-        if plan.shared_rack and (tier < shape.top or trunk == IN_CORE_HALL):
-            return stock_for(in_rack_m(plan.shared_units))
+    reach = _child_reach(shape, plan, hall, site, tier, child)
+    is_beside_spines = tier < shape.top or trunk == IN_CORE_HALL
+    if tier == 1 and shape.position == NETWORK_RACKS and plan.shared_rack and is_beside_spines:
+        return stock_for(in_rack_m(plan.shared_units))
     if tier < shape.top:
         return stock_for(apart_m(hall, zone + reach - 1))
     if shape.is_meshed:
         return stock_for(site.mesh_m)
     if trunk == IN_CORE_HALL:
         return stock_for(among_m(hall, first, first + zone + reach - 1))
-    return stock_for(by_tray_m(from_corner_m(hall, zone + reach - 1) + trunk))
+    return stock_for(by_tray_m(to_corner_m(shape, plan, hall, site, child) + trunk))
 
 
 @borrowing

@@ -16,13 +16,15 @@ from fabopt.fabric.costing.totals import (
 )
 from fabopt.fabric.floor.geometry import footprints, trunk_m
 from fabopt.fabric.records import HallRoom, Link, Shape, SiteFacts
-from fabopt.fabric.stages import ceil_div, group_nodes
+from fabopt.fabric.stages import ceil_div, fullest_cages, group_nodes, stage_of
 from fabopt.jit import borrowing, kernel
-from fabopt.search.bounds.shape_cost import fewest_islands
+from fabopt.search.bounds.shape_cost import cages_house, fewest_islands
 from fabopt.structs import Floats, Ints, Table
 
 PRICE_STEPS = 12
 ISLAND_PRICE_STEPS = 5
+CAGE_PRICE_STEPS, FIRST_CAGE_SHARE = 8, 0.005
+"""The first charge that is tried makes all the cages cost this share of the bound."""
 SPARE_W = 1e-6
 
 
@@ -46,8 +48,19 @@ class Fills(NamedTuple):
     far_end_w: Floats
     """What its trunks' optics draw in the core hall."""
     islands: Ints
+    cages: Ints
+    """What its islands take on the fullest top switch."""
     core_spare_w: Floats
     """By the nodes in the core hall alone: the power that it has left for those optics."""
+    most_cages: int
+
+    def in_order(self, halls: Ints) -> "Fills":
+        return self._replace(
+            usd=self.usd[halls],
+            far_end_w=self.far_end_w[halls],
+            islands=self.islands[halls],
+            cages=self.cages[halls],
+        )
 
 
 class Prices(NamedTuple):
@@ -58,6 +71,8 @@ class Prices(NamedTuple):
     island_usd: float
     """Never below 0, since a design may have more islands than the fewest."""
     fewest_islands: int
+    cage_usd: float
+    """What a hall is charged for each cage that it takes on a top switch. Never below 0."""
 
 
 @kernel
@@ -90,13 +105,18 @@ def fills_of(shape: Shape, core: int, rooms: Ints, campus: Campus) -> Fills:
         np.full((len(halls), width), np.inf),
         np.zeros((len(halls), width)),
         np.zeros((len(halls), width), np.int64),
+        np.zeros((len(halls), width), np.int64),
         np.zeros(width),
+        int(shape.core_cages),
     )
+    stage, size = stage_of(shape, campus.links, shape.top), group_nodes(shape, shape.top - 1)
     for index in range(len(halls)):
         hall, sizes = halls[index], _island_sizes(shape, campus, index, rooms[index])
         held = 0
         for island in range(len(sizes)):
-            fills.islands[index, min(held + 1, width) : held + sizes[island] + 1] = island + 1
+            cages = fullest_cages(stage, island + 1) if stage.fan else 0
+            for nodes in range(held + 1, min(held + sizes[island] + 1, width)):
+                fills.islands[index, nodes], fills.cages[index, nodes] = island + 1, cages
             held += sizes[island]
         if held > rooms[index]:
             continue
@@ -117,7 +137,9 @@ def fills_of(shape: Shape, core: int, rooms: Ints, campus: Campus) -> Fills:
                 fills.far_end_w[index, nodes] = table[nodes, FAR_END_WATTS]
                 if index == core:
                     fills.core_spare_w[nodes] = spare_w
-    _leave_power_for_trunks(fills, core, site.nodes, group_nodes(shape, shape.top - 1))
+    _leave_power_for_trunks(fills, core, site.nodes, size)
+    if not cages_house(most_nodes(fills.usd), size, stage, fills.most_cages, site.nodes):
+        fills.usd[core] = np.inf
     return fills
 
 
@@ -126,9 +148,10 @@ def most_nodes(usd: Floats) -> Ints:
     """By hall, its fullest fill; 0 if it has none."""
     rooms = np.zeros(len(usd), np.int64)
     for hall in range(len(usd)):
-        for nodes in range(usd.shape[1]):
+        for nodes in range(usd.shape[1] - 1, 0, -1):
             if usd[hall, nodes] < np.inf:
                 rooms[hall] = nodes
+                break
     return rooms
 
 
@@ -206,7 +229,7 @@ def best_prices(
     """Prices for nodes and islands that give a high bound. It stops early above `enough_usd`."""
     rooms = most_nodes(usd)
     needed = fewest_islands(rooms, island_nodes, nodes)
-    best = Prices(np.inf, 0.0, 0.0, needed)
+    best = Prices(np.inf, 0.0, 0.0, needed, 0.0)
     if needed == 0:
         return best
     # An island's switches cost at most what the dearest first node of one adds.
@@ -221,12 +244,57 @@ def best_prices(
         bound_usd = _net_usd(usd, islands, 1, node_usd, island_usd)[0]
         bound_usd += node_usd * nodes + island_usd * needed
         if trial == 0 or bound_usd > best.bound_usd:
-            best = Prices(bound_usd if bound_usd < np.inf else np.inf, node_usd, island_usd, needed)
+            bound_usd = bound_usd if bound_usd < np.inf else np.inf
+            best = Prices(bound_usd, node_usd, island_usd, needed, 0.0)
         else:
             step_usd /= 2
         if best.bound_usd > enough_usd:
             break
         island_usd = best.island_usd + step_usd
+    return best
+
+
+@borrowing
+def _may_lack_cages(fills: Fills, prices: Prices) -> bool:
+    """Whether the halls take more cages than there are, if each fills as pays best."""
+    taken = 0
+    for hall in range(len(fills.usd)):
+        best_usd, cages = np.inf, 0
+        for held in range(fills.usd.shape[1]):
+            paid = prices.node_usd * held + prices.island_usd * fills.islands[hall, held]
+            # The hall that sets the prices has several best fills, of which the fullest counts.
+            if fills.usd[hall, held] - paid < best_usd + 1:
+                best_usd = min(best_usd, fills.usd[hall, held] - paid)
+                cages = fills.cages[hall, held]
+        taken += cages
+    return bool(taken > fills.most_cages)
+
+
+@kernel
+def fill_prices(fills: Fills, nodes: int, island_nodes: int, enough_usd: float) -> Prices:
+    """As `best_prices`, with a charge on the top switches' cages where those are short."""
+    best = best_prices(fills.usd, fills.islands, nodes, island_nodes, enough_usd)
+    if not (best.bound_usd <= min(enough_usd, 1e300) and _may_lack_cages(fills, best)):
+        return best
+    charged = np.empty_like(fills.usd)
+    step_usd, is_rising = FIRST_CAGE_SHARE * best.bound_usd / max(fills.most_cages, 1), True
+    for _ in range(CAGE_PRICE_STEPS):
+        cage_usd = abs(best.cage_usd + step_usd)
+        for hall in range(len(charged)):
+            for held in range(charged.shape[1]):
+                charged[hall, held] = fills.usd[hall, held] + cage_usd * fills.cages[hall, held]
+        refund_usd = cage_usd * fills.most_cages
+        its = best_prices(charged, fills.islands, nodes, island_nodes, enough_usd + refund_usd)
+        if its.bound_usd - refund_usd > best.bound_usd:
+            bound_usd = its.bound_usd - refund_usd
+            best = Prices(bound_usd, its.node_usd, its.island_usd, its.fewest_islands, cage_usd)
+            step_usd *= 3 if is_rising else 0.5
+        elif best.cage_usd == 0:
+            break
+        else:
+            step_usd, is_rising = step_usd * (0.3 if is_rising else -0.6), False
+        if best.bound_usd > enough_usd:
+            break
     return best
 
 
@@ -241,5 +309,5 @@ def tighten_bounds(
             if bounds_usd[row, core] <= min(ceiling_usd, 1e300):
                 fills = fills_of(shape, core, rooms[row], campus)
                 size, nodes = group_nodes(shape, shape.top - 1), campus.site.nodes
-                prices = best_prices(fills.usd, fills.islands, nodes, size, ceiling_usd)
+                prices = fill_prices(fills, nodes, size, ceiling_usd)
                 bounds_usd[row, core] = max(bounds_usd[row, core], prices.bound_usd * (1 - 1e-12))

@@ -43,11 +43,19 @@ class UplinkFamily(Struct):
     """By stock length."""
     link_w: Annotated[Floats, len(STOCK_M)]
     trunk_usd: float
-    """Of a link between halls."""
+    """Of a link between the two nearest halls."""
+    further_usd: float
+    """What a link to the top tier costs above that, summed over the nodes."""
     top_link_usd: float
     """The mean over the nodes, for a link from a node's island to the top tier."""
     racked_link_usd: float
     """The same from leaves that stand in network racks."""
+    top_link_w: float
+    """The mean over the nodes too."""
+    most_top_links: float
+    """That a core hall can power."""
+    most_ports: int
+    """Of any switch."""
     port_usd: float
     port_w: float
     latency_ns: float
@@ -74,6 +82,10 @@ class PartialCost(Struct):
     """A lower bound on the money for all networks, once finished."""
     ceiling_usd: float
     """Where the score counts money: at more than this, it is too slow for its price."""
+    leaf: int
+    """The row of the leaves that it grew from, in the listing's table of them."""
+    next_usd: float
+    """The least bound of what it can grow into, of all that a sweep has left out."""
 
 
 @borrowing
@@ -142,12 +154,18 @@ def _ladder_usd(
 
 
 @borrowing
+def _remote_islands(shape: Shape, site: SiteFacts) -> int:
+    """The fewest children of the top stage that stand outside the core hall."""
+    return ceil_div(max(site.nodes - site.max_hall_nodes, 0), group_nodes(shape, shape.top - 1))
+
+
+@borrowing
 def top_links_usd(
     shape: Shape, site: SiteFacts, prices_usd: Floats, trunk_usd: float, children: int
 ) -> float:
     """The price of one link from each child of the top stage. Some must stand in other halls."""
     top = shape.top
-    remote = ceil_div(max(site.nodes - site.max_hall_nodes, 0), group_nodes(shape, top - 1))
+    remote = _remote_islands(shape, site)
     in_one_place = shape.is_meshed or (top == 1 and shape.position == NETWORK_RACKS)
     step = 0 if in_one_place else _server_racks(shape, site, top - 1)
     first = _nearest_racks(shape, site, top, top)
@@ -156,16 +174,19 @@ def top_links_usd(
 
 
 @kernel
-def set_mean_top_prices(family: UplinkFamily, site: SiteFacts) -> None:
+def set_mean_top_prices(family: UplinkFamily, site: SiteFacts, trunk_w: float) -> None:
     """An island's switches are at least half as far from the core as any of its nodes."""
     near = min(site.max_hall_nodes, site.nodes)
     remote_usd = (site.nodes - near) * family.trunk_usd if near < site.nodes else 0.0
+    remote_usd += family.further_usd
     usd = 0.0
     for node in range(0, near, site.max_nodes_per_rack):
         stock = _stock_across(site, node // site.max_nodes_per_rack // 2, True)
         nodes = min(site.max_nodes_per_rack, near - node)
         usd += nodes * min(family.link_usd[stock], family.trunk_usd)
     family.top_link_usd = (usd + remote_usd) / site.nodes
+    remote_w = (site.nodes - near) * trunk_w if near < site.nodes else 0.0
+    family.top_link_w = (near * family.link_w[0] + remote_w) / site.nodes
     family.racked_link_usd = (near * family.link_usd[0] + remote_usd) / site.nodes
 
 
@@ -217,7 +238,10 @@ def add_tier_cost(
     if tier == shape.top:
         trunk_usd = np.inf
         if site.min_trunk_m < np.inf:
-            trunk_usd = link.media[TRUNK, stock_for(by_tray_m(site.min_trunk_m)), FLOOR_USD]
+            trunk = stock_for(by_tray_m(site.min_trunk_m))
+            trunk_usd = link.media[TRUNK, trunk, FLOOR_USD]
+            trunks = _remote_islands(shape, site) * stage.links
+            partial.watts += trunks * (link.media[TRUNK, trunk, FLOOR_W] - watts) if trunks else 0.0
         each_usd = top_links_usd(shape, site, prices_usd, trunk_usd, children)
         abreast = site.extra_groups + 1
     else:
@@ -251,23 +275,24 @@ def upper_tiers_cost(
     known: int,
     thinnest_pod: float,
     thinnest_island: float,
-) -> tuple[float, float]:
-    """The dollars and watts of all tiers above `tier`, for each link that leaves its switches.
+) -> tuple[float, float, float]:
+    """The dollars, watts and links to the top tier above `tier`, for each link that leaves it.
 
     Tiers up to `known` have their size. The links are counted as if every group were full.
     """
     usd, watts, links = 0.0, 0.0, 1.0
     for above in range(tier + 1, shape.tier_count):
         stock = nearest_stock(shape, site, above, known)
-        link_usd = family.link_usd[stock]
+        link_usd, link_w = family.link_usd[stock], family.link_w[stock]
         if above == shape.top:
             is_racked = above == 1 and shape.position == NETWORK_RACKS
             mean_usd = family.racked_link_usd if is_racked else family.top_link_usd
             link_usd = max(min(link_usd, family.trunk_usd), mean_usd)
+            link_w = max(link_w, family.top_link_w)
         usd += links * (link_usd + family.port_usd)
-        watts += links * (family.link_w[stock] + family.port_w)
+        watts += links * (link_w + family.port_w)
         if above + 1 < shape.tier_count:
             links /= thinnest_island if above + 1 == shape.top else thinnest_pod
             usd += links * family.port_usd
             watts += links * family.port_w
-    return usd, watts
+    return usd, watts, links if shape.tier_count > shape.top else 0.0

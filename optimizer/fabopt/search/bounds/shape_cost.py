@@ -1,20 +1,9 @@
-"""A close lower bound on a finished shape's cost, for each hall that could hold its core."""
+"""How many islands a shape needs and can join, and whether its blocks fit the halls."""
 
 import numpy as np
 
-from fabopt.fabric.costing.totals import (
-    RACKS,
-    USD,
-    WATTS,
-    child_medium,
-    head_totals,
-    island_table,
-    rack_limit,
-)
-from fabopt.fabric.floor.geometry import Footprint, fits_rack, footprints, home_run_stock, trunk_m
+from fabopt.fabric.floor.geometry import fits_rack
 from fabopt.fabric.records import (
-    FLOOR_USD,
-    NETWORK_RACKS,
     TOP_OF_RACK,
     HallRoom,
     Link,
@@ -22,45 +11,61 @@ from fabopt.fabric.records import (
     SiteFacts,
 )
 from fabopt.fabric.stages import (
+    Stage,
     ceil_div,
     down_ports,
     fullest_cages,
-    group_nodes,
     group_switches,
     stage_of,
 )
-from fabopt.jit import borrowing, kernel
-from fabopt.structs import Flags, Floats, Ints, Table
-
-
-@borrowing
-def _least(values: Floats) -> int:
-    """Like `argmin`, whose machine code would load SciPy in every run."""
-    least = 0
-    for index in range(len(values)):
-        if values[index] < values[least]:
-            least = index
-    return least
+from fabopt.jit import kernel
+from fabopt.structs import Flags, Ints, Table
 
 
 @kernel
-def fewest_islands(room: Ints, island_nodes: int, nodes: int) -> int:
+def by_falling_rest(rooms: Ints, size: int) -> Ints:
+    """The halls, from the one with most room beside its full groups of so many nodes."""
+    order, rests = np.empty(len(rooms), np.int64), np.empty(len(rooms), np.int64)
+    for hall in range(len(rooms)):
+        place, rests[hall] = hall, rooms[hall] % size
+        while place and rests[order[place - 1]] < rests[hall]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = hall
+    return order
+
+
+@kernel
+def fewest_islands(rooms: Ints, island_nodes: int, nodes: int) -> int:
     """The fewest islands that hold the nodes in halls with so much room; 0 if none do."""
-    full = 0
-    shortfalls = np.zeros(len(room))
-    for hall in range(len(room)):
-        full += room[hall] // island_nodes
-        shortfalls[hall] = island_nodes - room[hall] % island_nodes
-    full = min(full, ceil_div(nodes, island_nodes))
-    left = nodes - full * island_nodes
-    while left > 0:
-        fullest = _least(shortfalls)
-        if shortfalls[fullest] == island_nodes:
-            return 0
-        full += 1
-        left -= island_nodes - int(shortfalls[fullest])
-        shortfalls[fullest] = island_nodes
-    return int(full)
+    islands = 0
+    for room in rooms:
+        islands += room // island_nodes
+    islands = min(islands, ceil_div(nodes, island_nodes))
+    left = nodes - islands * island_nodes
+    for hall in by_falling_rest(rooms, island_nodes):
+        if left > 0:
+            islands, left = islands + 1, left - rooms[hall] % island_nodes
+    return int(islands) if left <= 0 else 0
+
+
+@kernel
+def cages_house(rooms: Ints, island_nodes: int, stage: Stage, cages: int, nodes: int) -> bool:
+    """Whether a top switch's cages reach so many nodes, as each hall starts in a fresh cage."""
+    room = wanted = 0
+    for held in rooms:
+        room, wanted = room + held, wanted + fullest_cages(stage, ceil_div(held, island_nodes))
+    if room < nodes or wanted <= cages or not stage.fan:
+        return room >= nodes
+    # A knapsack: by the cages that the halls so far take, the most nodes in them.
+    housed = np.zeros(max(cages, 0) + 1, np.int64)
+    for held in rooms:
+        before = housed.copy()
+        for islands in range(1, ceil_div(held, island_nodes) + 1):
+            taken, more = fullest_cages(stage, islands), min(islands * island_nodes, held)
+            for left in range(cages - taken + 1):
+                housed[left + taken] = max(housed[left + taken], before[left] + more)
+    return bool(housed[-1] >= nodes)
 
 
 @kernel
@@ -96,122 +101,3 @@ def leaves_fit(
                 room += min(hall.max_nodes, min(hall.racks, site.nodes) * nodes)
         fit[row] = room >= site.nodes
     return fit
-
-
-@borrowing
-def _room(table: Floats, shape: Shape, hall: HallRoom, site: SiteFacts) -> int:
-    """The most nodes that a hall can hold in islands with these totals, the top stage aside."""
-    size = len(table) - 1
-    watts, racks = hall.power_w + 1e-3, rack_limit(shape, hall) - min(hall.service_racks, 1)
-    if site.largest_island or table[size, USD] == np.inf:
-        # Pinned islands need not be full, and so may do with shorter, cooler links.
-        return int(hall.max_nodes)
-    island_w = table[size, WATTS] + size * site.side_w_per_node
-    full = int(max(min(watts / island_w, racks / table[size, RACKS], hall.max_nodes // size), 0))
-    watts -= full * island_w
-    racks -= full * table[size, RACKS]
-    rest = size
-    while rest and (
-        table[rest, WATTS] + rest * site.side_w_per_node > watts or table[rest, RACKS] > racks
-    ):
-        rest -= 1
-    return int(min(full * size + rest, hall.max_nodes))
-
-
-@kernel
-def _island_lines(
-    shape: Shape,
-    links: Table[Link],
-    plans: Table[Footprint],
-    halls: Table[HallRoom],
-    site: SiteFacts,
-    room: Ints,
-) -> tuple[float, Floats]:
-    """A line under the cost of an island: one slope and each hall's intercept. Fills in `room`."""
-    slope = -1.0
-    intercepts = np.zeros(len(halls))
-    step = group_nodes(shape, shape.top - 2)
-    for index in range(len(halls)):
-        if halls[index].twin != index or not plans[index].holds_nodes:
-            continue
-        table = island_table(shape, links, plans[index], halls[index], site)
-        if slope < 0:
-            slope = (table[-1, USD] - table[-1 - step, USD]) / step
-            slope = slope if slope < np.inf else 0.0
-        intercept = np.inf
-        for nodes in range(1, len(table)):
-            intercept = min(intercept, table[nodes, USD] - slope * nodes)
-        for twin in range(index, len(halls)):
-            if halls[twin].twin == index:
-                intercepts[twin] = intercept
-                room[twin] = _room(table, shape, halls[twin], site)
-    return slope, intercepts
-
-
-@kernel
-def core_bounds(
-    shapes: Table[Shape], links: Table[Link], halls: Table[HallRoom], site: SiteFacts
-) -> tuple[Floats, Ints]:
-    """By shape and core hall: the cheapest places for as many islands as it needs, summed.
-
-    Also, by shape and hall, the most nodes that fit.
-    """
-    bounds = np.full((len(shapes), len(halls)), np.inf)
-    rooms = np.zeros((len(shapes), len(halls)), np.int64)
-    taken, prices = np.zeros(len(halls), np.int64), np.zeros(len(halls))
-    for row in range(len(shapes)):
-        shape, top = shapes[row], shapes[row].top
-        plans = footprints(shape, links, halls, site)
-        stage = stage_of(shape, links, top)
-        room = rooms[row]
-        slope, intercepts = _island_lines(shape, links, plans, halls, site, room)
-        size = group_nodes(shape, top - 1)
-        media = links[shape.link[top]].media
-        needed = fewest_islands(room, size, site.nodes)
-        if not 0 < needed <= shape.children[top] or fullest_cages(stage, needed) > shape.core_cages:
-            continue
-        if top == 1 and shape.position == NETWORK_RACKS:
-            slope += _home_run_floor_usd(shape, links, plans, halls, site)
-        for core in range(len(halls)):
-            if not plans[core].holds_core:
-                continue
-            usd = halls[core].side_floor_usd + slope * site.nodes
-            usd += head_totals(shape, links, plans[core], top).usd
-            taken[:] = 0
-            unpriced = range(len(halls))
-            for count in range(shape.children[top]):
-                for index in unpriced:
-                    prices[index] = (
-                        intercepts[index] if taken[index] * size < room[index] else np.inf
-                    )
-                    if stage.links and prices[index] < np.inf:
-                        trunk = trunk_m(shape, plans, halls, index, core)
-                        variant, stock = child_medium(
-                            shape, plans[index], halls[index], site, stage, top, taken[index], trunk
-                        )
-                        prices[index] += stage.links * media[variant, stock, FLOOR_USD]
-                cheapest = _least(prices)
-                if count >= needed and prices[cheapest] >= 0:
-                    break
-                usd += prices[cheapest]
-                taken[cheapest] += 1
-                unpriced = range(cheapest, cheapest + 1)
-            bounds[row, core] = usd
-    return bounds, rooms
-
-
-@borrowing
-def _home_run_floor_usd(
-    shape: Shape,
-    links: Table[Link],
-    plans: Table[Footprint],
-    halls: Table[HallRoom],
-    site: SiteFacts,
-) -> float:
-    """The least that a node's links to network racks at the start of its hall can cost."""
-    hosts = stage_of(shape, links, 0)
-    usd = np.inf
-    for index in range(len(halls)):
-        stock = home_run_stock(shape, plans[index], halls[index], site, 0, 0.0)
-        usd = min(usd, hosts.links * links[shape.link[0]].media[hosts.variant, stock, FLOOR_USD])
-    return float(usd)

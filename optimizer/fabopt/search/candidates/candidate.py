@@ -10,7 +10,7 @@ from fabopt.fabric.design import Design
 from fabopt.fabric.records import Shape
 from fabopt.fabric.stages import group_nodes, stage_of
 from fabopt.search.bounds import site_bounds
-from fabopt.search.bounds.hall_fills import Fills, best_prices, fills_of, most_nodes
+from fabopt.search.bounds.hall_fills import fill_prices, fills_of, most_nodes
 from fabopt.search.bounds.job_times import Networks
 from fabopt.search.bounds.network_views import NetworkViews
 from fabopt.search.bounds.shape_cost import joinable_islands
@@ -133,9 +133,7 @@ class Candidate:
             return [], True
         fills = fills_of(shape, self.core, fabric.rooms, space.campus)
         stop.count(SEARCH_WORK + fills_work(fabric.bounds))
-        fills = Fills(
-            fills.usd[order], fills.far_end_w[order], fills.islands[order], fills.core_spare_w
-        )
+        fills = fills.in_order(order)
         core = CoreLimits(
             hall=order.tolist().index(self.core),
             stage=stage_of(shape, context.links, int(shape.top)),
@@ -145,7 +143,7 @@ class Candidate:
             latencies_s=site_bounds.hall_latencies_s(context, self.core)[order],
             least_campus_s=site_bounds.least_campus_latency_s(context, self.core),
         )
-        prices = best_prices(fills.usd, fills.islands, context.nodes, core.island_nodes, most_usd)
+        prices = fill_prices(fills, context.nodes, core.island_nodes, most_usd)
         if not prices.bound_usd <= min(most_usd + CENT, 1e300):
             self.bound_usd = max(self.bound_usd, prices.bound_usd)
             return [], True

@@ -12,10 +12,11 @@ from fabopt.instance.choice import allows
 from fabopt.search.bounds.figure_limits import FigureLimits
 from fabopt.search.bounds.hall_fills import Campus
 from fabopt.search.bounds.job_times import JobTimes
-from fabopt.search.bounds.side_floor import side_floors_usd
+from fabopt.search.bounds.side_floor import leave_power_for_sides, side_floors
 from fabopt.search.bounds.site_bounds import group_counts
+from fabopt.search.bounds.trunks import trunk_floors
 from fabopt.search.candidates.partials import (
-    PartialTopologies,
+    Starts,
     permitted_links,
     starting_partials,
     uplink_families,
@@ -24,7 +25,7 @@ from fabopt.search.candidates.tier_rules import Parts
 from fabopt.search.sizing import Sizing
 from fabopt.structs import Ints
 
-SETUP_WORK, HALL_PAIR_WORK, NODE_WORK = 6_000, 30, 0.3
+SETUP_WORK, HALL_PAIR_WORK, NODE_WORK = 6_000, 3, 0.06
 
 
 class DesignSpace:
@@ -32,8 +33,11 @@ class DesignSpace:
         self.sizing = sizing
         self.context = context = sizing.context
         halls, fabric = context.halls, sizing.instance.fabric
-        halls["side_floor_usd"] = side_floors_usd(context)
-        families, self._family_numbers = uplink_families(context)
+        self.side_floors = side_floors(context)
+        halls["side_floor_usd"] = self.side_floors.usd
+        leave_power_for_sides(context, self.side_floors)
+        trunks = trunk_floors(context, self.side_floors)
+        families, self._family_numbers = uplink_families(context, trunks)
         self.parts = Parts(
             context.links,
             permitted_links(context),
@@ -42,6 +46,7 @@ class DesignSpace:
             context.site,
             context.pinned_islands,
             group_counts(context),
+            trunks,
         )
         self._pinned = pinned_islands(context) if fabric.islands else ()
         self.campus = Campus(
@@ -62,7 +67,7 @@ class DesignSpace:
         return SETUP_WORK + HALL_PAIR_WORK * halls**2 + NODE_WORK * halls * self.context.nodes
 
     @cached_property
-    def starts(self) -> PartialTopologies:
+    def starts(self) -> Starts:
         return starting_partials(self.context, self._family_numbers)
 
     @cached_property

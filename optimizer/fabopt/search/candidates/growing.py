@@ -10,14 +10,15 @@ from fabopt.fabric.records import Shape
 from fabopt.search.bounds.partial_cost import PartialCost
 from fabopt.search.bounds.shape_cost import leaves_fit
 from fabopt.search.candidates.design_space import DesignSpace
-from fabopt.search.candidates.partials import PartialTopologies
+from fabopt.search.candidates.partials import PartialTopologies, Starts
 from fabopt.search.candidates.tier_rules import Parts
 from fabopt.search.candidates.tiers import Output, Sweep, add_tier
 from fabopt.stopping import StoppingRule
-from fabopt.structs import new_record, new_table
+from fabopt.structs import Table, new_record, new_table
 
-BATCH_ROWS, BATCH_STEPS = 16_384, 400_000
-STEP_WORK, BATCH_WORK = 0.07, 150
+BATCH_ROWS, BATCH_STEPS, BATCH_STARTS = 8_192, 200_000, 2_048
+MOST_WAITING_LEAVES, GATHERED_LEAVES = 12_000, 4_096
+STEP_WORK, BATCH_WORK = 0.17, 150
 LOOK_AHEAD = 1.5
 """A pass lists leaves up to so many times the cost that is asked for, and the next one further."""
 
@@ -32,8 +33,8 @@ class Grower:
 
     def with_tier(
         self, partials: PartialTopologies, tier: int, low_usd: float, high_usd: float
-    ) -> Iterator[tuple[PartialTopologies, float]]:
-        """Each batch comes with the least bound that was left out for being over `high_usd`."""
+    ) -> Iterator[tuple[PartialTopologies, Table[PartialCost]]]:
+        """Each batch comes with the rows that it grew from, whose `next_usd` is then set."""
         room = min(BATCH_ROWS, 256 * len(partials.shapes))
         while len(partials.shapes):
             sweep = new_record(
@@ -42,48 +43,75 @@ class Grower:
                 high_usd=high_usd,
                 only_round=self.only_round,
                 most_steps=BATCH_STEPS,
-                least_skipped_usd=math.inf,
             )
             out = Output(new_table(Shape, room), new_table(PartialCost, room), sweep)
             add_tier(partials.shapes, partials.costs, self.parts, tier, out)
             self.stop.count(BATCH_WORK + STEP_WORK * int(sweep.steps))
             room *= 1 if sweep.rows_done else 4
+            done = partials.costs[: sweep.rows_done]
             partials = partials.take(slice(sweep.rows_done, None))
-            grown = PartialTopologies(out.shapes, out.costs).take(slice(sweep.written))
-            yield grown, float(sweep.least_skipped_usd)
+            # A search may pause here for good, so it keeps only the rows that were written.
+            grown = PartialTopologies(out.shapes, out.costs).take(np.arange(sweep.written))
+            del out
+            yield grown, done
 
 
 class LeafQueue:
     """Hands out each topology of leaves alone once, in sweeps of rising cost."""
 
-    def __init__(self, space: DesignSpace, starts: PartialTopologies, grower: Grower) -> None:
+    def __init__(self, space: DesignSpace, starts: Starts, grower: Grower) -> None:
         self._space, self._starts, self._grower = space, starts, grower
-        self._waiting: list[PartialTopologies] = []
+        self._waiting = starts.take(slice(0))
         self._listed_usd, self._unlisted_usd = -math.inf, 0.0
         self._look_ahead, self._has_handed_out = LOOK_AHEAD, False
+        self._next_usd = np.zeros(-(-len(starts.tree) // BATCH_STARTS))
+        """By batch of starts, the least bound that is not listed."""
 
     @property
     def least_usd(self) -> float:
         """Of those that are still to come."""
-        waiting_usd = (float(batch.costs["bound_usd"].min()) for batch in self._waiting)
-        return min([self._unlisted_usd, *waiting_usd])
+        return float(self._waiting.costs["bound_usd"].min(initial=self._unlisted_usd))
 
     def up_to(self, high_usd: float, ceiling_usd: float) -> Iterator[PartialTopologies]:
         """Batches may be empty. Nothing over the ceiling is ever wanted."""
+        is_due = self._waiting.costs["bound_usd"] <= high_usd
+        due, self._waiting = self._waiting.take(is_due), self._waiting.take(~is_due)
+        has_handed_out, nothing = self._has_handed_out, self._starts.take(slice(0))
         if self._unlisted_usd <= min(high_usd, 1e300):
-            yield from self._list(min(high_usd * self._look_ahead, ceiling_usd))
-            self._look_ahead *= 3 if self._has_handed_out else 1
-        are_due = [batch.costs["bound_usd"] <= high_usd for batch in self._waiting]
-        self._has_handed_out |= any(is_due.any() for is_due in are_due)
-        pairs = list(zip(self._waiting, are_due, strict=True))
-        self._waiting = [batch.take(~is_due) for batch, is_due in pairs if not is_due.all()]
-        yield from (batch.take(is_due) for batch, is_due in pairs if is_due.any())
+            for more in self._list(high_usd, min(high_usd * self._look_ahead, ceiling_usd)):
+                due = due.joined(more) if len(more.shapes) else due
+                # Small batches are slow to sift, so they are gathered.
+                ready = nothing
+                if len(due.shapes) >= GATHERED_LEAVES:
+                    ready, due, self._has_handed_out = due, nothing, True
+                yield ready
+            self._look_ahead *= 3 if has_handed_out else 1
+        self._has_handed_out |= len(due.shapes) > 0
+        yield due
 
-    def _list(self, high_usd: float) -> Iterator[PartialTopologies]:
-        context, starts, skipped_usd = self._space.context, self._starts, math.inf
-        for leaves, its_usd in self._grower.with_tier(starts, 0, self._listed_usd, high_usd):
-            fit = leaves_fit(leaves.shapes, context.links, context.halls, context.site)
-            self._waiting += [leaves.take(fit)] if fit.any() else []
-            skipped_usd = min(skipped_usd, its_usd)
-            yield leaves.take(np.empty(0, np.int64))
-        self._listed_usd, self._unlisted_usd = high_usd, skipped_usd
+    def _list(self, due_usd: float, reach_usd: float) -> Iterator[PartialTopologies]:
+        """Yields those that are due, and keeps as many of the next as there is room for."""
+        context, kept, dropped_usd = self._space.context, [self._waiting], math.inf
+        batches = np.flatnonzero(self._next_usd <= min(reach_usd, 1e300))
+        for batch in batches.tolist():
+            starts = self._starts.take(slice(batch * BATCH_STARTS, (batch + 1) * BATCH_STARTS))
+            for leaves, _ in self._grower.with_tier(starts, 0, self._listed_usd, reach_usd):
+                fit = leaves_fit(leaves.shapes, context.links, context.halls, context.site)
+                bounds_usd = leaves.costs["bound_usd"]
+                kept.append(leaves.take(fit & (bounds_usd > due_usd) & (bounds_usd <= reach_usd)))
+                if sum(len(some.shapes) for some in kept) > MOST_WAITING_LEAVES:
+                    kept, dropped_usd = _cheaper_half(kept)
+                    reach_usd = math.nextafter(dropped_usd, 0)
+                yield leaves.take(fit & (bounds_usd <= due_usd))
+            self._next_usd[batch] = starts.costs["next_usd"].min()
+        # What was dropped is listed again.
+        self._next_usd[batches] = self._next_usd[batches].clip(max=dropped_usd)
+        self._waiting, self._listed_usd = kept[0].joined(*kept[1:]), reach_usd
+        self._unlisted_usd = float(self._next_usd.min(initial=math.inf))
+
+
+def _cheaper_half(batches: list[PartialTopologies]) -> tuple[list[PartialTopologies], float]:
+    """All that are under the median bound, and that bound."""
+    median_usd = float(np.median(np.concatenate([some.costs["bound_usd"] for some in batches])))
+    cheaper = [some.take(some.costs["bound_usd"] < median_usd) for some in batches]
+    return [cheaper[0].joined(*cheaper[1:])], median_usd

@@ -10,8 +10,8 @@ import numpy as np
 from fabopt.fabric.description import no_fabric
 from fabopt.fabric.port_rules import ISLAND_RATIO, LEAF_RATIO
 from fabopt.fabric.records import Shape
+from fabopt.search.bounds.core_cost import core_bounds
 from fabopt.search.bounds.partial_cost import PartialCost
-from fabopt.search.bounds.shape_cost import core_bounds
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.growing import BATCH_WORK, Grower, LeafQueue
 from fabopt.search.candidates.partials import PartialTopologies
@@ -61,7 +61,7 @@ class Listing:
         if subset is Subset.SHORTLIST:
             chosen = shortlisted_links(self._space.context)
             parts = parts._replace(permitted=parts.permitted & chosen)
-            starts = starts.take(chosen[0, starts.shapes["link"][:, 0]])
+            starts = starts.among(chosen[0, starts.link])
         if subset is Subset.NON_BLOCKING:
             parts = parts._replace(rules=parts.rules.copy())
             for rule in (parts.rules[LEAF_RATIO], parts.rules[ISLAND_RATIO]):
@@ -71,7 +71,9 @@ class Listing:
         self._leaves = PartialTopologies(new_table(Shape, 0), new_table(PartialCost, 0))
         self._listed_usd, self._rise = -math.inf, MOST_QUICK_RISE
         self._last_work, self._has_overshot, self._leaves_limit = 0.0, False, bounds.limit
-        self._ceiling_usd = self._skipped_usd = math.inf
+        self._ceiling_usd = math.inf
+        self._next_usd = np.empty(0)
+        """By leaf, the least bound that the sweep under way has left out."""
         self._sweep: Iterator[Finished | None] | None = None
 
     def advance(self, wanted_usd: float, ceiling_usd: float) -> Finished | None:
@@ -95,7 +97,11 @@ class Listing:
             return
         yield from self._add_leaves(high_usd)
         work, started = 0.0, self._stop.work
-        for found in self._finish(self._leaves, 1, high_usd):
+        # Leaves with nothing to add up to this cost sit the sweep out.
+        costs = self._leaves.costs
+        costs["leaf"], is_due = np.arange(len(costs)), costs["next_usd"] <= high_usd
+        self._next_usd = np.where(is_due, math.inf, costs["next_usd"])
+        for found in self._finish(self._leaves.take(is_due), 1, high_usd):
             work += self._stop.work - started
             yield found
             is_wide = high_usd > self.floor_usd * (1 + 2 * LEAST_RISE) > 0
@@ -110,8 +116,9 @@ class Listing:
         quick_rise = 2 * LEAST_RISE if self._has_overshot else MOST_QUICK_RISE
         most_rise = quick_rise if work < QUICK_SWEEP_WORK else math.inf
         self._rise, self._last_work = min(max(self._rise, LEAST_RISE), most_rise), work
-        self._listed_usd = high_usd
-        self.floor_usd = max(self._skipped_usd, math.nextafter(self.floor_usd, math.inf))
+        self._listed_usd, costs["next_usd"] = high_usd, self._next_usd
+        skipped_usd = float(self._next_usd.min(initial=self._leaf_queue.least_usd))
+        self.floor_usd = max(skipped_usd, math.nextafter(self.floor_usd, math.inf))
 
     def _no_fabric(self) -> Iterator[Finished]:
         if self._subset is Subset.ROUND_SIZES:
@@ -124,11 +131,16 @@ class Listing:
     def _add_leaves(self, high_usd: float) -> Iterator[None]:
         if self._leaves_limit != self._bounds.limit:
             self._leaves, self._leaves_limit = self._sifted(self._leaves, 0), self._bounds.limit
+        batches = []
         for leaves in self._leaf_queue.up_to(min(high_usd, self._ceiling_usd), self._ceiling_usd):
-            self._leaves = self._leaves.joined(self._sifted(leaves, 0))
+            leaves.costs["next_usd"] = -math.inf
+            batches.append(self._sifted(leaves, 0))
             yield None
-        self._leaves = self._leaves.take(self._leaves.costs["ceiling_usd"] > self._listed_usd)
-        self._skipped_usd = self._leaf_queue.least_usd
+        self._leaves = self._leaves.joined(*batches)
+        costs = self._leaves.costs
+        most_usd = costs["ceiling_usd"].clip(max=min(self._ceiling_usd, 1e300))
+        is_spent = (costs["next_usd"] > most_usd) | (costs["ceiling_usd"] <= self._listed_usd)
+        self._leaves = self._leaves.take(~is_spent)
 
     def _finish(
         self, partials: PartialTopologies, tier: int, high_usd: float
@@ -144,8 +156,8 @@ class Listing:
         self, partials: PartialTopologies, tier: int, high_usd: float
     ) -> Iterator[PartialTopologies]:
         costs_usd = self._listed_usd, min(high_usd, self._ceiling_usd)
-        for grown, skipped_usd in self._grower.with_tier(partials, tier, *costs_usd):
-            self._skipped_usd = min(self._skipped_usd, skipped_usd)
+        for grown, done in self._grower.with_tier(partials, tier, *costs_usd):
+            np.minimum.at(self._next_usd, done["leaf"], done["next_usd"])
             yield grown
 
     def _sifted(self, partials: PartialTopologies, tier: int) -> PartialTopologies:
@@ -163,13 +175,15 @@ class Listing:
         passing = np.flatnonzero(scores <= self._bounds.limit)
         halls, shapes = len(context.halls), finished.shapes.take(passing)
         islands = shapes["children"][np.arange(len(shapes)), shapes["top"]]
-        work = 1 + halls * (0.02 * context.nodes / islands + islands * (0.02 + 0.001 * halls))
+        work = 2 + halls * (0.6 + 0.008 * context.nodes / islands) + islands * (0.2 + 0.008 * halls)
         batches = np.flatnonzero(np.diff(np.cumsum(work) // BOUNDING_WORK)) + 1
         for rows, its_work in zip(np.split(passing, batches), np.split(work, batches), strict=True):
             if not len(rows):
                 continue
             some = finished.take(rows)
-            bounds_usd, rooms = core_bounds(some.shapes, context.links, context.halls, context.site)
+            bounds_usd, rooms = core_bounds(
+                some.shapes, context.links, context.halls, context.site, space.side_floors
+            )
             self._stop.count(BATCH_WORK + its_work.sum())
             bounds_usd = np.maximum(bounds_usd, some.costs["bound_usd"][:, None]) * (1 - 1e-12)
             bounds_usd[:, ~space.may_be_core] = math.inf

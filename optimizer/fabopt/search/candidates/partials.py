@@ -29,6 +29,7 @@ from fabopt.fabric.topology.protocol import Topology
 from fabopt.instance.choice import Range, allows, listed
 from fabopt.instance.fabric import TierChoice
 from fabopt.search.bounds.partial_cost import PartialCost, UplinkFamily, set_mean_top_prices
+from fabopt.search.bounds.trunks import TrunkFloors
 from fabopt.structs import Flags, Ints, Table, joined, new_table
 
 _FamilyNumbers = dict[tuple[str, int], int]
@@ -48,8 +49,9 @@ class PartialTopologies(NamedTuple):
         chosen = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         return PartialTopologies(self.shapes.take(chosen), self.costs.take(chosen))
 
-    def joined(self, more: "PartialTopologies") -> "PartialTopologies":
-        return PartialTopologies(joined(self.shapes, more.shapes), joined(self.costs, more.costs))
+    def joined(self, *more: "PartialTopologies") -> "PartialTopologies":
+        shapes = joined(self.shapes, *(other.shapes for other in more))
+        return PartialTopologies(shapes, joined(self.costs, *(other.costs for other in more)))
 
 
 class _Tree(NamedTuple):
@@ -61,35 +63,47 @@ class _Tree(NamedTuple):
     slices: tuple[int, ...]
 
 
-def starting_partials(context: DesignContext, families: _FamilyNumbers) -> PartialTopologies:
-    """Every permitted combination, with no port counts yet."""
+class Starts(NamedTuple):
+    """Every permitted combination, with no port counts yet.
+
+    A large catalog has too many to keep as records, so each is a leaf's link type and a tree.
+    """
+
+    trees: PartialTopologies
+    tree: Ints
+    link: Ints
+    family: Ints
+
+    def among(self, rows: Flags) -> "Starts":
+        return Starts(self.trees, self.tree[rows], self.link[rows], self.family[rows])
+
+    def take(self, rows: slice | Ints) -> PartialTopologies:
+        partials = self.trees.take(self.tree[rows])
+        partials.shapes["link"][:] = self.link[rows, None]
+        partials.costs["family"] = self.family[rows]
+        return partials
+
+
+def starting_partials(context: DesignContext, families: _FamilyNumbers) -> Starts:
     trees = list(_tree_shapes(context))
+    shapes = joined(new_table(Shape, 0), *(shape for shape, _ in trees))
+    costs = new_table(PartialCost, len(shapes))
     license_usd = context.nodes * context.site.node_license_usd
-    empty = PartialTopologies(new_table(Shape, 0), new_table(PartialCost, 0))
-    if not trees:
-        return empty
-    shapes = joined(*(shape for shape, _ in trees))
-    block_nodes = np.array([nodes for _, nodes in trees])
-    is_lone = shapes["tier_count"] == 1
-    parts = [empty]
+    costs["usd"] = context.halls["side_floor_usd"].min() + license_usd
+    costs["is_round"], costs["ceiling_usd"] = True, math.inf
+    costs["block_nodes"] = np.array([nodes for _, nodes in trees], np.int64)
+    splits, split = np.unique(shapes["nic_ports"], return_inverse=True)
+    is_lone, from_hosts = shapes["tier_count"] == 1, context.compute_links.from_hosts
+    parts = [np.empty((3, 0), np.int32)]
     for leaf in context.switches(0):
-        splits = shapes["nic_ports"].tolist()
-        links = np.array(
-            [context.compute_links.from_hosts.get((leaf.name, ports), -1) for ports in splits]
-        )
+        links = np.array([from_hosts.get((leaf.name, ports), -1) for ports in splits])[split]
         # A lone tier has no uplinks, so one family stands for all.
         speeds = uplink_speeds(leaf, context.nic, context.instance.fabric) or [0]
         for gbps in speeds:
             family = families.get((leaf.name, gbps), 0)
             rows = np.flatnonzero((links >= 0) & np.where(is_lone, gbps == speeds[-1], family > 0))
-            part = PartialTopologies(shapes.take(rows), new_table(PartialCost, len(rows)))
-            part.costs["family"], part.costs["is_round"] = family, True
-            part.costs["ceiling_usd"] = math.inf
-            part.costs["usd"] = context.halls["side_floor_usd"].min() + license_usd
-            part.shapes["link"][:] = links[rows, None]
-            part.costs["block_nodes"] = block_nodes[rows]
-            parts.append(part)
-    return PartialTopologies(joined(*(p.shapes for p in parts)), joined(*(p.costs for p in parts)))
+            parts.append(np.array([rows, links[rows], np.full(len(rows), family)], np.int32))
+    return Starts(PartialTopologies(shapes, costs), *np.concatenate(parts, axis=1))
 
 
 def _tree_shapes(context: DesignContext) -> Iterator[tuple[Table[Shape], int]]:
@@ -143,7 +157,9 @@ def permitted_links(context: DesignContext) -> Flags:
     return permitted
 
 
-def uplink_families(context: DesignContext) -> tuple[Table[UplinkFamily], _FamilyNumbers]:
+def uplink_families(
+    context: DesignContext, trunks: TrunkFloors
+) -> tuple[Table[UplinkFamily], _FamilyNumbers]:
     """The first is that of a leaf with no way up."""
     families, numbers = [new_table(UplinkFamily, 1)], {}
     families[0]["gbps"] = families[0]["leaf_ports"] = 1
@@ -157,7 +173,7 @@ def uplink_families(context: DesignContext) -> tuple[Table[UplinkFamily], _Famil
                 of_speed = between[context.links["gbps"][between] == gbps]
                 links = _links_above(context.links, of_speed, kinds.get(leaf.name, -1))
                 by_kind[key] = len(families) if links else 0
-                families += [_family(context, links)] if links else []
+                families += [_family(context, links, trunks)] if links else []
             numbers[leaf.name, gbps] = by_kind[key]
     return joined(*families), numbers
 
@@ -172,7 +188,7 @@ def _links_above(links: Table[Link], of_speed: Ints, leaf_kind: int) -> list[int
     return above
 
 
-def _family(context: DesignContext, links: list[int]) -> Table[UplinkFamily]:
+def _family(context: DesignContext, links: list[int], trunks: TrunkFloors) -> Table[UplinkFamily]:
     rows, one, site = context.links[links], new_table(UplinkFamily, 1), context.site
     family, media = one[0], rows["media"]
     family.gbps, family.leaf_ports = rows[0].gbps, rows["lower_ports"].max()
@@ -180,9 +196,13 @@ def _family(context: DesignContext, links: list[int]) -> Table[UplinkFamily]:
     family.link_w = np.minimum(
         media[:, ANY_MEDIUM, :, FLOOR_W].min(axis=0), media[:, TRUNK, 0, FLOOR_W].min()
     )
-    family.trunk_usd = math.inf
+    family.trunk_usd, trunk_w = math.inf, 0.0
     if math.isfinite(site.min_trunk_m):
-        family.trunk_usd = media[:, TRUNK, stock_for(by_tray_m(site.min_trunk_m)), FLOOR_USD].min()
+        trunk_media = media[:, TRUNK, stock_for(by_tray_m(site.min_trunk_m))]
+        family.trunk_usd, trunk_w = trunk_media[:, FLOOR_USD].min(), trunk_media[:, FLOOR_W].min()
+    family.most_top_links = trunks.most_links(context.links, np.array(links))
+    family.further_usd = trunks.further_usd[links].min()
+    family.most_ports = (rows["cages"] * rows["upper_ports"]).max()
     ports = np.maximum(rows["upper_ports"], family.leaf_ports) * (
         rows["cages"] + rows["uplink_cages"]
     )
@@ -191,7 +211,7 @@ def _family(context: DesignContext, links: list[int]) -> Table[UplinkFamily]:
         (rows["switch_w"] / ports).min(),
     )
     family.latency_ns = rows["latency_ns"].min()
-    set_mean_top_prices(family, site)
+    set_mean_top_prices(family, site, trunk_w)
     return one
 
 

@@ -27,11 +27,12 @@ from fabopt.fabric.stages import (
     group_nodes,
     group_switches,
 )
-from fabopt.jit import borrowing
+from fabopt.jit import borrowing, inlined
 from fabopt.search.bounds.partial_cost import (
     PartialCost,
     UplinkFamily,
 )
+from fabopt.search.bounds.trunks import TrunkFloors
 from fabopt.structs import Flags, Ints, Table
 
 
@@ -47,6 +48,7 @@ class Parts(NamedTuple):
     pinned_islands: Ints
     group_counts: Ints
     """By the nodes of a full group, the fewest groups that house the cluster."""
+    trunks: TrunkFloors
 
 
 @borrowing
@@ -59,7 +61,7 @@ def has_uplinks(shape: Shape, tier: int) -> bool:
     return bool(tier + 1 < shape.tier_count or shape.is_meshed)
 
 
-@borrowing
+@inlined
 def thinnest_island(shape: Shape, parts: Parts, uplink_gbps: int, leaf_up: int) -> float:
     """The highest ratio that the limit on a whole path leaves the islands."""
     leaf_ratio = down_gbps(shape, parts.links, 0) / (max(leaf_up, 1) * uplink_gbps)
@@ -67,7 +69,7 @@ def thinnest_island(shape: Shape, parts: Parts, uplink_gbps: int, leaf_up: int) 
     return float(min(rules[ISLAND_RATIO].high, rules[PATH_RATIO].high / max(leaf_ratio, 1.0)))
 
 
-@borrowing
+@inlined
 def is_permitted_size(shape: Shape, parts: Parts, tier: int, groups: int, down: int) -> bool:
     """By the instance's pins of ports down, switch counts and the GPUs of a group."""
     rules, site = parts.rules, parts.site
@@ -93,7 +95,7 @@ def size_rule(shape: Shape, tier: int) -> int:
     return POD_GPUS if tier == 1 and shape.top == 3 else -1
 
 
-@borrowing
+@inlined
 def open_uplinks(shape: Shape, partial: PartialCost, parts: Parts, tier: int) -> bool:
     """Sets the range of uplinks that the ratios and the free cages leave; false if it is empty."""
     link, rules, family = parts.links[shape.link[tier]], parts.rules, parts.families[partial.family]

@@ -32,7 +32,7 @@ from fabopt.fabric.stages import (
     spread_for,
     stage_of,
 )
-from fabopt.jit import borrowing, kernel
+from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.partial_cost import (
     PartialCost,
     add_tier_cost,
@@ -41,6 +41,7 @@ from fabopt.search.bounds.partial_cost import (
     top_links_usd,
     upper_tiers_cost,
 )
+from fabopt.search.bounds.trunks import top_switches_w
 from fabopt.search.candidates.tier_rules import (
     Parts,
     has_uplinks,
@@ -71,7 +72,7 @@ class Sweep(Struct):
     rows_done: int
     written: int
     least_skipped_usd: float
-    """The least bound that it left out for being over `high_usd`."""
+    """Of the row in hand: the least bound that it left out for being over `high_usd`."""
 
 
 class Output(NamedTuple):
@@ -82,28 +83,31 @@ class Output(NamedTuple):
     sweep: Sweep
 
 
-@borrowing
+@inlined
 def _is_too_dear(bound_usd: float, sweep: Sweep) -> bool:
     if bound_usd > sweep.high_usd:
         sweep.least_skipped_usd = min(sweep.least_skipped_usd, bound_usd)
     return bool(bound_usd > sweep.high_usd)
 
 
-@borrowing
+@inlined
 def _whole_bound_usd(shape: Shape, partial: PartialCost, parts: Parts, tier: int, up: int) -> float:
     """A lower bound on the cost if `tier` has at least so many uplinks; inf if over the power."""
     family, site = parts.families[partial.family], parts.site
     thinnest = thinnest_island(shape, parts, family.gbps, shape.up[0] if tier else up)
-    usd, watts = upper_tiers_cost(
+    usd, watts, to_top = upper_tiers_cost(
         shape, family, site, tier, tier, parts.rules[POD_RATIO].high, thinnest
     )
     links = up * group_switches(shape, tier) * site.nodes / group_nodes(shape, tier)
-    if partial.watts + links * watts * _WITHIN_ROUNDING > site.network_w:
+    if (
+        partial.watts + links * watts * _WITHIN_ROUNDING > site.network_w
+        or links * to_top * _WITHIN_ROUNDING > family.most_top_links
+    ):
         return np.inf
     return float(partial.usd + max(links * usd * _WITHIN_ROUNDING, up * partial.island_uplink_usd))
 
 
-@borrowing
+@inlined
 def _write(shape: Shape, partial: PartialCost, out: Output) -> None:
     """Past the end it only counts, and the caller tries again."""
     row = out.sweep.written
@@ -112,7 +116,7 @@ def _write(shape: Shape, partial: PartialCost, out: Output) -> None:
     out.sweep.written += 1
 
 
-@borrowing
+@inlined
 def _beside_switches_usd(shape: Shape, partial: PartialCost, parts: Parts, tier: int) -> float:
     """A lower bound on all but the switches of `tier`, whatever the size of its groups."""
     site, rules, family = parts.site, parts.rules, parts.families[partial.family]
@@ -127,7 +131,7 @@ def _beside_switches_usd(shape: Shape, partial: PartialCost, parts: Parts, tier:
         thinnest = thinnest_island(shape, parts, family.gbps, shape.up[0])
         own_ratio = thinnest if tier == shape.top - 1 else own_ratio
     if own_ratio < np.inf and tier + 1 < shape.tier_count and shape.spare_children == 0:
-        above_usd, _ = upper_tiers_cost(
+        above_usd, _, _ = upper_tiers_cost(
             shape, family, site, tier, tier - 1, rules[POD_RATIO].high, thinnest
         )
         down = stage.links * link.gbps * site.nodes / child_nodes
@@ -158,6 +162,12 @@ def _size_groups(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
     if tier == 0 and partial.block_nodes:
         fewest, most = max(fewest, partial.block_nodes), min(most, partial.block_nodes)
     switches_usd = group_switches(shape, tier) * link.switch_usd
+    switches_w = group_switches(shape, tier) * link.switch_w
+    most_groups = np.inf
+    if tier == shape.top - 1 and shape.tier_count > shape.top:
+        # A top switch has a link from each slice of each island that meets in its own.
+        top_ports = parts.families[partial.family].most_ports
+        most_groups = top_ports * shape.slices[tier + 1] / shape.slices[tier]
     beside_usd = _beside_switches_usd(shape, partial, parts, tier)
     usd, watts, racks = partial.usd, partial.watts, partial.racks
     inherited_usd, was_round = partial.bound_usd, partial.is_round
@@ -167,7 +177,8 @@ def _size_groups(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
         nodes = child_nodes * (size + spare)
         groups = fewest_groups(parts.group_counts, nodes)
         least_usd = beside_usd + groups * switches_usd
-        if _is_too_dear(least_usd, sweep):
+        is_too_hungry = watts + groups * switches_w > site.network_w
+        if groups > most_groups or is_too_hungry or _is_too_dear(least_usd, sweep):
             break
         is_usual = is_named or is_whole or is_round(size) or size in (half, pinned, fewest)
         partial.is_round = was_round and is_usual
@@ -192,7 +203,7 @@ def _size_groups(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
     partial.bound_usd, partial.is_round = inherited_usd, was_round
 
 
-@borrowing
+@inlined
 def _write_group(shape: Shape, partial: PartialCost, parts: Parts, tier: int, out: Output) -> None:
     """Bounds a partial topology whose last groups have their size, and writes it if it may do."""
     site, sweep, family = parts.site, out.sweep, parts.families[partial.family]
@@ -202,6 +213,7 @@ def _write_group(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
         groups = fewest_groups(parts.group_counts, group_nodes(shape, tier))
         links_usd = top_links_usd(shape, site, family.link_usd, family.trunk_usd, groups)
         each_usd = links_usd + groups * family.port_usd
+        each_usd += family.further_usd / group_nodes(shape, tier)
         partial.island_uplink_usd = each_usd * group_switches(shape, tier)
     own_usd = _whole_bound_usd(shape, partial, parts, tier, partial.up_min)
     # It never falls from tier to tier, or a shape could slip between two sweeps.
@@ -218,15 +230,20 @@ def _write_group(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
 
 
 @borrowing
-def _close(shape: Shape, partial: PartialCost, parts: Parts, out: Output) -> bool:
-    """Finishes a shape with its top stage as it stands. False if that is too dear."""
+def _close(shape: Shape, partial: PartialCost, parts: Parts, out: Output) -> None:
+    """Finishes a shape with its top stage as it stands."""
     links, site, top = parts.links, parts.site, shape.top
     out.sweep.steps += 3
     usd, watts, racks, inherited_usd = partial.usd, partial.watts, partial.racks, partial.bound_usd
     add_tier_cost(shape, partial, links, site, parts.group_counts, top)
+    if shape.tier_count > top:
+        node_links = (
+            group_switches(shape, top - 1) * shape.up[top - 1] / group_nodes(shape, top - 1)
+        )
+        partial.usd += node_links * parts.trunks.further_usd[shape.link[top]]
     partial.bound_usd = max(partial.usd, inherited_usd)
-    is_dear = _is_too_dear(partial.bound_usd, out.sweep)
     fits = partial.watts <= site.network_w and partial.racks <= site.network_racks
+    is_dear = fits and _is_too_dear(partial.bound_usd, out.sweep)
     if fits and not is_dear and out.sweep.low_usd < partial.bound_usd < np.inf:
         shape.routed = needs_routers(shape, links, site, top)
         can_route = not shape.routed or (top > 1 and shape.tier_count > top)
@@ -234,7 +251,6 @@ def _close(shape: Shape, partial: PartialCost, parts: Parts, out: Output) -> boo
         if can_route and has_manager and not needs_routers(shape, links, site, top - 1):
             _write(shape, partial, out)
     partial.usd, partial.watts, partial.racks, partial.bound_usd = usd, watts, racks, inherited_usd
-    return not is_dear
 
 
 @borrowing
@@ -269,11 +285,21 @@ def _add_parents(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
         cages = max(int(shape.core_cages), 1)
     linked_usd = partial.usd + up * partial.island_uplink_usd - leaving * family.port_usd
     parents = max(1, (leaving // shape.slices[tier] - 1) // (cages * link.upper_ports))
-    while parents < siblings * up:
+    most_parents = siblings * up
+    if at_top:
+        links_up = group_switches(shape, tier - 1) * up * site.nodes / group_nodes(shape, tier - 1)
+        core_w = top_switches_w(parts.trunks, shape.link[tier], links_up * _WITHIN_ROUNDING)
+        spare_w = min(core_w, site.network_w - partial.watts + 1e-3)
+        most_parents = int(
+            min(most_parents, spare_w / max(shape.slices[tier] * link.switch_w, 1e-9))
+        )
+    while parents < most_parents:
         out.sweep.steps += 1
         parents = _next_divisor(siblings * up, parents) if regular else parents + 1
         switches_usd = parents * shape.slices[tier] * link.switch_usd
-        if at_top and _is_too_dear((linked_usd + switches_usd) * (1 - 1e-12), out.sweep):
+        if parents > most_parents or (
+            at_top and _is_too_dear((linked_usd + switches_usd) * (1 - 1e-12), out.sweep)
+        ):
             break
         shape.spread[tier] = spread = spread_for(parents, up, siblings, regular)
         if spread == 0:
@@ -290,6 +316,25 @@ def _add_parents(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
 
 
 @borrowing
+def _list_offers(shape: Shape, gbps: int, parts: Parts, tier: int, offers: Ints) -> int:
+    """Fills in the types of link that can lead up to `tier`, and returns their number."""
+    links, below = parts.links, tier - 1
+    lower, is_direct, offered = links[shape.link[below]], tier == shape.tier_count, 0
+    for index in range(len(links)):
+        link = links[index]
+        if (
+            parts.permitted[below if is_direct else tier, index]
+            and link.lower_kind == lower.uplink_kind
+            and link.gbps == gbps
+            and link.infiniband == lower.infiniband
+            and (link.switch == lower.switch or not is_direct)
+        ):
+            offers[offered] = index
+            offered += 1
+    return offered
+
+
+@borrowing
 def _add_uplinks(
     shape: Shape, partial: PartialCost, parts: Parts, tier: int, offers: Ints, out: Output
 ) -> None:
@@ -298,19 +343,6 @@ def _add_uplinks(
     lower, gbps = links[shape.link[below]], parts.families[partial.family].gbps
     down, ports = down_gbps(shape, links, below), down_ports(shape, links, below)
     is_direct = tier == shape.tier_count
-    offered = 0
-    for index in range(len(links)):
-        link = links[index]
-        if (
-            link.lower_kind == lower.uplink_kind
-            and link.gbps == gbps
-            and link.infiniband == lower.infiniband
-            and parts.permitted[below if is_direct else tier, index]
-            and (link.switch == lower.switch or not is_direct)
-        ):
-            offers[offered] = index
-            offered += 1
-    out.sweep.steps += len(links) // 64
     inherited_usd, fewest, most = partial.bound_usd, partial.up_min, partial.up_max
     for up in range(fewest, most + 1):
         out.sweep.steps += 1
@@ -324,7 +356,7 @@ def _add_uplinks(
             continue
         shape.up[below], partial.bound_usd = up, bound_usd
         uplink_usd = partial.island_uplink_usd
-        for index in offers[:offered]:
+        for index in offers:
             if up <= most_uplinks(lower, ports, links[index]):
                 shape.link[tier] = index
                 if not is_direct:
@@ -340,27 +372,35 @@ def add_tier(
 ) -> None:
     """Gives partial topologies their tier `tier` in every way that the sweep asks for.
 
-    It stops after the row at which its steps are spent, or before one whose results do not fit.
+    It sets each row's `next_usd`. It stops after the row at which its steps are spent, or before
+    one whose results do not fit.
     """
     shape_row, cost_row, sweep = shapes[:1].copy(), costs[:1].copy(), out.sweep
-    offers = np.empty(len(parts.links), np.int64)
+    offers, offered, offered_to = np.empty(len(parts.links), np.int64), 0, (-1, -1, -1)
     while sweep.rows_done < len(shapes) and sweep.steps < sweep.most_steps:
         shape_row[0], cost_row[0] = shapes[sweep.rows_done], costs[sweep.rows_done]
         shape, partial, written = shape_row[0], cost_row[0], sweep.written
         if tier == shape.top:
             shape.children[tier] = most_islands(shape, parts.site, parts.pinned_islands)
-        high_usd, skipped_usd = sweep.high_usd, sweep.least_skipped_usd
+        high_usd = sweep.high_usd
         sweep.high_usd, sweep.least_skipped_usd = min(high_usd, partial.ceiling_usd), np.inf
         if tier == 0:
             _size_groups(shape, partial, parts, tier, out)
         elif has_uplinks(shape, tier - 1):
-            _add_uplinks(shape, partial, parts, tier, offers, out)
+            lower, gbps = parts.links[shape.link[tier - 1]], parts.families[partial.family].gbps
+            own_switch = lower.switch if tier == shape.tier_count else -1
+            # Rows that follow each other mostly have the same offers.
+            asker = (2 * lower.uplink_kind + lower.infiniband, gbps, own_switch)
+            if asker != offered_to:
+                offered, offered_to = _list_offers(shape, gbps, parts, tier, offers), asker
+                sweep.steps += len(parts.links) // 32
+            _add_uplinks(shape, partial, parts, tier, offers[:offered], out)
         else:
             shape.link[tier] = shape.link[tier - 1]
             _close(shape, partial, parts, out)
-        if sweep.least_skipped_usd <= partial.ceiling_usd:
-            skipped_usd = min(skipped_usd, sweep.least_skipped_usd)
-        sweep.high_usd, sweep.least_skipped_usd = high_usd, skipped_usd
+        is_wanted = sweep.least_skipped_usd <= partial.ceiling_usd
+        costs[sweep.rows_done].next_usd = sweep.least_skipped_usd if is_wanted else np.inf
+        sweep.high_usd = high_usd
         if sweep.written > len(out.shapes):
             sweep.written = written
             return

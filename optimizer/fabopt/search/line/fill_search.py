@@ -8,6 +8,7 @@ import numpy as np
 from fabopt.fabric.stages import Stage, ceil_div, fullest_cages
 from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.hall_fills import SPARE_W, Fills, Prices, most_nodes
+from fabopt.search.bounds.shape_cost import by_falling_rest
 from fabopt.search.line.completion import NO, Lines, can_complete, enter_stage
 from fabopt.search.line.tracks import Tracking, follow_hall, line_passes
 from fabopt.search.memo import Memo, find, mixed, store
@@ -77,6 +78,8 @@ class Costs(NamedTuple):
     rooms: Ints
     by_rest: Ints
     """The halls, from the one with most room beside its full islands."""
+    by_run_rest: Ints
+    """The same, beside its full runs of islands that share cages."""
     widest_usd: float
 
 
@@ -92,14 +95,15 @@ class Path(NamedTuple):
 
 
 @kernel
-def _reduced_costs(fills: Fills, prices: Prices, island_nodes: int) -> Costs:
+def _reduced_costs(fills: Fills, prices: Prices, core: CoreLimits) -> Costs:
     reduced, up_to = np.empty_like(fills.usd), np.empty_like(fills.usd)
     by_nodes, rooms = np.full(fills.usd.shape[1], np.inf), most_nodes(fills.usd)
-    by_rest, widest = np.empty(len(rooms), np.int64), 0.0
+    widest = prices.cage_usd * fills.most_cages
     for hall in range(len(rooms)):
         least, most = np.inf, 0.0
         for held in range(len(by_nodes)):
             paid = prices.node_usd * held + prices.island_usd * fills.islands[hall, held]
+            paid -= prices.cage_usd * fills.cages[hall, held]
             reduced[hall, held] = fills.usd[hall, held] - paid
             up_to[hall, held] = least = min(least, reduced[hall, held])
         for held in range(len(by_nodes)):
@@ -108,12 +112,24 @@ def _reduced_costs(fills: Fills, prices: Prices, island_nodes: int) -> Costs:
             by_nodes[held] = min(by_nodes[held], reduced[hall, held])
             most = max(most, reduced[hall, held] if reduced[hall, held] < np.inf else 0.0)
         widest += most + prices.island_usd
-        place = hall
-        while place and rooms[by_rest[place - 1]] % island_nodes < rooms[hall] % island_nodes:
-            by_rest[place] = by_rest[place - 1]
-            place -= 1
-        by_rest[place] = hall
-    return Costs(reduced, up_to, by_nodes, rooms, by_rest, widest + 1)
+    by_rest = by_falling_rest(rooms, core.island_nodes)
+    by_run_rest = by_falling_rest(rooms, core.stage.run * core.island_nodes)
+    return Costs(reduced, up_to, by_nodes, rooms, by_rest, by_run_rest, widest + 1)
+
+
+@inlined
+def _fewest_groups(size: int, by_rest: Ints, most: int, left: int, path: Path, costs: Costs) -> int:
+    """Of up to `size` nodes each, that house `left` nodes in the unused halls."""
+    full = 0
+    for hall in range(len(costs.rooms)):
+        full += 0 if path.is_used[hall] else min(costs.rooms[hall], most) // size
+    groups = min(full, ceil_div(left, size))
+    left -= groups * size
+    for hall in by_rest:
+        if left > 0 and not path.is_used[hall]:
+            # A hall that the order holds below its room may have any rest.
+            groups, left = groups + 1, left - max(most % size, costs.rooms[hall] % size)
+    return int(groups)
 
 
 @inlined
@@ -121,25 +137,29 @@ def _rest_usd(
     node: Node, most: int, left: int, path: Path, costs: Costs, prices: Prices, core: CoreLimits
 ) -> float:
     """The least that the unused halls add, with `left` nodes and at most `most` in any."""
-    usd, room, full, size = 0.0, 0, 0, core.island_nodes
+    # The bound has the refund of all the cages, which a whole line gets only for those it takes.
+    usd, room = 0.0 if left else prices.cage_usd * (core.cages - node.cages), 0
     for hall in range(len(costs.rooms)):
         if not path.is_used[hall]:
             held = min(costs.rooms[hall], most, left)
-            usd += costs.up_to_usd[hall, held]
-            room, full = room + held, full + min(costs.rooms[hall], most) // size
+            usd, room = usd + costs.up_to_usd[hall, held], room + held
     if room < left:
         return math.inf
-    islands = min(full, ceil_div(left, size))
-    left -= islands * size
-    for hall in costs.by_rest:
-        if left > 0 and not path.is_used[hall]:
-            # A hall that the order holds below its room may have any rest.
-            rest = costs.rooms[hall] % size if costs.rooms[hall] <= most else most % size
-            islands, left = islands + 1, left - max(rest, most % size, costs.rooms[hall] % size)
+    islands = _fewest_groups(core.island_nodes, costs.by_rest, most, left, path, costs)
     if node.islands + islands > core.islands:
         return math.inf
-    if core.stage.fan and node.cages + fullest_cages(core.stage, islands) > core.cages:
-        return math.inf
+    if core.stage.fan:
+        spare_cages, each = core.cages - node.cages, fullest_cages(core.stage, 1)
+        if fullest_cages(core.stage, islands) > spare_cages:
+            return math.inf
+        # Islands share cages only within a run, and each hall starts a new one.
+        if islands * each > spare_cages:
+            size = core.stage.run * core.island_nodes
+            if (
+                _fewest_groups(size, costs.by_run_rest, most, left, path, costs) * each
+                > spare_cages
+            ):
+                return math.inf
     return usd + prices.island_usd * max(node.islands + islands - prices.fewest_islands, 0)
 
 
@@ -311,7 +331,7 @@ def list_cheapest_fills(
 
     Returns a cost that all such fills outside it reach, and whether it finished.
     """
-    halls, costs = len(fills.usd), _reduced_costs(fills, prices, core.island_nodes)
+    halls, costs = len(fills.usd), _reduced_costs(fills, prices, core)
     path = Path(
         np.zeros(halls + 2, NODE),  # type: ignore[arg-type]
         lines,
