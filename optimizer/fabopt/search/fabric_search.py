@@ -37,11 +37,12 @@ BAND = 0.01
 ROUND_SHARES = 40
 EAGERNESS = 1.04
 """Until there is a design, what is at hand goes before what may be this much cheaper."""
-LISTING_SHARE = 0.75
+LISTING_SHARE, TIGHTENING_SHARE = 0.75, 0.6
 NOTABLE_GAIN = 0.002
 MASTER_DESIGNS = 12
 TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 1_500
-MOST_WAITING_SHAPES, MOST_KEPT_SHAPES = 300_000, 5_000
+MOST_WAITING_BYTES, SHAPE_BYTES, HALL_BYTES = 120_000_000, 330, 40
+MOST_KEPT_SHAPES = 5_000
 
 
 class Incumbent(NamedTuple):
@@ -81,6 +82,8 @@ class FabricSearch:
         self._bounds, self._orders, self._solver, self._stop = bounds, orders, solver, stop
         self._listing = Listing(bounds, subset, stop)
         self._rough, self._put_off_shapes = (ShapeQueue(bounds.space.hall_order) for _ in range(2))
+        halls = len(bounds.space.hall_order)
+        self._most_waiting = MOST_WAITING_BYTES // (SHAPE_BYTES + HALL_BYTES * halls)
         self._tight: list[_Entry] = []
         self._put_off: list[_Entry] = []
         self._listed: list[Listed] = []
@@ -93,7 +96,7 @@ class FabricSearch:
         self._share, self._round_work = float(FIRST_SHARE), 0.0
         self._band_usd, self._band_work = 0.0, 0.0
         self._has_cuts = False
-        self.work = self._listing_work = 0.0
+        self.work = self._listing_work = self._tightening_work = 0.0
 
     @property
     def _waiting_usd(self) -> float:
@@ -145,7 +148,7 @@ class FabricSearch:
         is_round_over = self._waiting_usd <= most_usd and (
             others_usd > most_usd
             or self._round_work > ROUND_SHARES * self._share
-            or len(self._put_off_shapes) > MOST_WAITING_SHAPES
+            or len(self._put_off_shapes) > self._most_waiting
         )
         is_notable = is_first or listed_usd * (1 + NOTABLE_GAIN) < most_usd
         is_due = is_round_over or others_usd > min(listed_usd + CENT, most_usd)
@@ -158,11 +161,19 @@ class FabricSearch:
             hand_usd > floor_usd * eagerness and not self._should_turn_to_hand(hand_usd, window)
         ):
             self._list_shapes(wanted_usd, window)
-        elif tight_usd <= min(most_usd, self._rough.least_usd * eagerness):
+        elif tight_usd <= min(most_usd, self._rough.least_usd * eagerness) or (
+            tight_usd * EAGERNESS < most_usd and self._is_tightening_most()
+        ):
             self._list_designs(heapq.heappop(self._tight), window, min(wanted_usd, most_usd))
         else:
+            started = self._stop.work
             self._tighten(most_usd)
+            self._tightening_work += self._stop.work - started
         return None
+
+    def _is_tightening_most(self) -> bool:
+        """Then a design from the candidates at hand may spare it all that costs more."""
+        return self._tightening_work > TIGHTENING_SHARE * (self.work - self._listing_work)
 
     def _list_shapes(self, wanted_usd: float, window: Window) -> None:
         self._stop.progress.activity, started = "listing fabrics", self._stop.work
@@ -172,7 +183,7 @@ class FabricSearch:
 
     def _should_turn_to_hand(self, hand_usd: float, window: Window) -> bool:
         """A design among the shapes at hand would spare the listing all that costs more."""
-        is_full = len(self._rough) + len(self._tight) > MOST_WAITING_SHAPES
+        is_full = len(self._rough) + len(self._tight) > self._most_waiting
         may_gain = hand_usd * (1 if window.tie_rank is None else EAGERNESS) < window.most_usd
         return is_full or (may_gain and self._listing_work > LISTING_SHARE * self.work)
 
