@@ -164,14 +164,14 @@ class Question:
         while not self.is_settled:
             turns = [(searches, self._turn / rank) for rank, searches in enumerate(order, 1)]
             for searches, turn in turns:
-                guessing = turn * turn / self._turn / 2
+                guessing = turn * turn / self._turn
                 yield from self._take_turn(searches, Subset.SHORTLIST, turn)
                 yield from self._take_turn(searches, Subset.ROUND_SIZES, turn)
                 is_stuck = self._is_open(searches, Subset.ROUND_SIZES)
                 if is_stuck and self.limit < math.inf:
                     yield from self._take_turn(searches, Subset.ALIGNED, guessing)
                 if is_stuck and not self.incumbent and self.limit < math.inf:
-                    yield from self._take_turn(searches, Subset.NON_BLOCKING, guessing)
+                    yield from self._take_turn(searches, Subset.NON_BLOCKING, guessing / 2)
             share = 3.0 if self._has_good_round_sizes() else 0.25
             for searches, turn in turns:
                 yield from self._take_turn(searches, Subset.OTHER_SIZES, turn * share)
