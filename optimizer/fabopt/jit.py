@@ -71,10 +71,13 @@ class _LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc, unused-ignor
         # numba goes on to store a pointer in one of its globals, so those alone are emitted.
         names = (variable.name for variable in self._final_module.global_variables)
         pointers = [f'@"{name}" = common global i64 0' for name in names if "NumbaEnv" in name]
-        target: Any = self._codegen
-        stub = "\n".join([str(target._create_empty_module(self.name)), *pointers])
-        target._add_module(cast(Any, codegen).ll.parse_assembly(stub))
+        cast(Any, self._codegen)._add_module(_module_of(self, pointers))
         self._finalized = True
+
+
+def _module_of(library: Any, lines: list[str]) -> Any:
+    header = str(library.codegen._create_empty_module(library.name))
+    return cast(Any, codegen).ll.parse_assembly("\n".join([header, *lines]))
 
 
 class _LinkedCompiler(compiler.Compiler):  # type: ignore[misc, unused-ignore]
@@ -141,6 +144,10 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc, unused-ignore]
     def save_overload(self, sig: Any, data: Any) -> None:
         if not self._impl.check_cachable(data):
             return
+        # Only twins are linked into others, so of its bitcode a run need load only the names.
+        names = (function.name for function in data.library.get_defined_functions())
+        stubs = [f'define void @"{name}"() {{ ret void }}' for name in names]
+        data.library._shared_module = _module_of(data.library, stubs)
         path = self._path(sig, data.codegen)
         draft = path.with_suffix(f".{secrets.token_hex(8)}")
         stamp = pickle.dumps(_fingerprint(self._function))

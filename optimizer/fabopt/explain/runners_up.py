@@ -16,7 +16,7 @@ from fabopt.search.evaluation import Evaluation
 from fabopt.solution.explanation import RunnerUp
 from fabopt.wording import money, percent
 
-WORK = 80_000
+WORK = 120_000
 MOST_COST = 3
 """A design whose network costs so many times the winner's is no runner-up."""
 WORSE_SCORE = 1.1
