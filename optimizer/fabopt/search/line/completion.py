@@ -18,7 +18,7 @@ from fabopt.structs import Ints, Struct, Table, new_table
 
 NO, YES, UNDECIDED = range(3)
 FILL_WORK, SKIP_WORK = 0.15, 0.012
-GLANCE_WORK = 300.0
+GLANCE_WORK, PLAIN_WORK = 300.0, 5_000.0
 
 
 class Stage(Struct):
@@ -46,6 +46,8 @@ class Lines(NamedTuple):
     island_nodes: int
     most_islands: int
     campus_s: float
+    plain_work: float
+    """Most searches for fills end within this, sooner than if they asked about each line."""
     known: Memo
     stages: Table[Stage]
     fills: Ints
@@ -61,6 +63,7 @@ def new_lines(
         int(island_nodes),
         int(most_islands),
         float(campus_s),
+        PLAIN_WORK,
         fresh_memo("completions"),
         new_table(Stage, depths),
         np.zeros(depths, np.int64),

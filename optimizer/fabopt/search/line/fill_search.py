@@ -17,8 +17,6 @@ from fabopt.structs import Flags, Floats, Ints, Struct, Table, dtype_of
 CENT = 0.01
 FIRST_SLACK = 3e-4
 """Of the cost: how far above the bound it looks at first. Each pass looks five times as far."""
-PLAIN_WORK = 5_000
-"""Most searches end within this, sooner than if they asked whether each line can be finished."""
 SCAN_WORK, CHILD_WORK = 0.004, 0.02
 
 
@@ -300,7 +298,7 @@ def _search(
             and dead_ends.values[slot, 1] >= slack_usd - child.reduced_usd
         ):
             continue
-        if len(tracking.tracks) and work[0] > PLAIN_WORK:
+        if len(tracking.tracks) and work[0] > lines.plain_work:
             # Each island beyond the fewest has its price, so the slack pays for only so many.
             extra = (slack_usd - child.reduced_usd) / max(prices.island_usd, CENT)
             unpaid = max(lines.most_islands - prices.fewest_islands - int(extra + 1e-9), 0)
