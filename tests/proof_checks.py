@@ -37,6 +37,8 @@ def check_claims(data, results):
     if results:
         _check_exact_budget(data, results)
     with hurried():
+        if results:
+            _check_exact_budget(data, results)
         with stopping_at(math.inf) as steps:
             check_solution(solved(data, gap=0), results)
         total = next(steps)

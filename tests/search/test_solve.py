@@ -128,9 +128,10 @@ def test_slower_repair_buys_more_spares():
     assert quick.compute.spare_nodes < slow.compute.spare_nodes
 
 
-def test_the_lean_networks_join_64_halls():
+@pytest.mark.parametrize("node", ["hgx-h100", "dgx-b200"])
+def test_the_lean_networks_join_64_halls(node):
     halls = [{"name": f"h{n}", "power_kw": 5800, "position_m": [50 * n, 0]} for n in range(64)]
-    data = {"compute": {"node": "hgx-h100", "gpus": 262_144}, "site": {"halls": halls}}
+    data = {"compute": {"node": node, "gpus": 262_144}, "site": {"halls": halls}}
     instance = fabopt.parse_instance(data)
     (sizing,) = Problem(instance, fabopt.catalog_of(instance)).sizings
     assert [side.shape.children[side.shape.top] >= 64 for side in sizing.context.sides] == [1, 1]

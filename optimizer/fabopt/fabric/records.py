@@ -135,8 +135,6 @@ class HallRoom(Struct):
     service_w: float
     mesh_racks: int
     """The racks that links between meshed islands are cut to span."""
-    side_floor_usd: float
-    """The least that the side networks cost with their cores in this hall."""
 
 
 class SiteFacts(Struct):

@@ -40,7 +40,7 @@ from fabopt.fabric.stages import (
 from fabopt.instance.networks import SideNetwork
 from fabopt.structs import Ints, Table, joined, new_record, new_table
 
-_USUAL_SPINE, _LARGE_SPINE = "sn4600c", "arista-7804r4"
+_USUAL_SPINE, _FAST_SPINE, _LARGE_SPINE = "sn4600c", "sn5600", "arista-7804r4"
 """The chassis takes over where the default switch has too few cages for the halls."""
 _SLOWEST_UPLINK_GBPS = 100
 _ACROSS_TWO_HALLS_M = 300
@@ -148,7 +148,8 @@ def size_side_network(
                 ):
                     return Side(name, rule, sized, attachments, manages, hop)
             break
-    if spine.name == _USUAL_SPINE and _LARGE_SPINE in catalog.switches:
+    is_usual = spine.name == _USUAL_SPINE or (not rule.spine_switch and spine.name == _FAST_SPINE)
+    if is_usual and _LARGE_SPINE in catalog.switches:
         larger = rule.model_copy(update={"spine_switch": _LARGE_SPINE})
         parts = catalog, market, links, endpoints, link_switches
         return size_side_network(name, larger, node, nodes, rooms, *parts)

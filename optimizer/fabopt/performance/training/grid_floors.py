@@ -1,8 +1,8 @@
 """For each grid, a step time that none of its layouts beats, on any fabric and in any place.
 
-Per token, no part of a layer's time rises with the size of a micro-batch. So the slowest stage
-takes at least as long as if all its sequences were one micro-batch, and the bubble as if each were
-its own.
+Per token, the time that is counted here for a layer never rises with the size of a micro-batch. So
+the slowest stage takes at least as long as if all its sequences were one micro-batch, and the
+bubble as if each were its own.
 """
 
 import numpy as np
@@ -53,7 +53,9 @@ def _layer_s(
     layer_s = compute_s + expert_s + expert_waits_s(work, layout, stage, compute)
     layer_s += cp_s(work, layout, stage, compute, tokens, traffic)[0]
     # Only with experts is the sequence sure to be split, and a whole one may need less traffic.
-    layer_s += tp_s(work, layout, stage, compute, tokens, traffic) if work.expert_layers else 0.0
+    # Hidden beside the same products as the experts' traffic, it could favor small micro-batches.
+    if work.expert_layers and not overlaps_ep(work, layout):
+        layer_s += tp_s(work, layout, stage, compute, tokens, traffic)
     return max(layer_s, launch_s(work, layout, stage, compute)), compute.head_s
 
 

@@ -25,7 +25,6 @@ from fabopt.fabric.records import (
 from fabopt.fabric.stages import Stage, ceil_div, fullest_cages, group_nodes, stage_of
 from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.island_places import (
-    SPARE_W,
     Places,
     cut_to_room,
     island_places,
@@ -33,7 +32,7 @@ from fabopt.search.bounds.island_places import (
     room_within,
 )
 from fabopt.search.bounds.shape_cost import by_falling_rest, cages_house
-from fabopt.search.bounds.side_floor import CORE, REMOTE, SideFloors, cramped_usd
+from fabopt.search.bounds.side_floor import CORE, REMOTE, ROUNDING_W, SideFloors, cramped_usd
 from fabopt.structs import Floats, Ints, Table
 
 PRICE_STEPS = 8
@@ -196,7 +195,7 @@ def _power_far_ends(
         unused_w = (remote.places - islands) * remote.most_w
         power_w = max(hall.power_w, 0.0) - max(islands * remote.least_w, remote.total_w - unused_w)
         power_w -= max(site.nodes - room, 0) * sides.far_end_w[core]
-        if islands < 0 or found.top_w + sides.watts[CORE, core, 0] > power_w + SPARE_W:
+        if islands < 0 or found.top_w + sides.watts[CORE, core, 0] > power_w + ROUNDING_W:
             found.rooms[CORE, core] = -1
             return
         racks = rack_limit(shape, hall)

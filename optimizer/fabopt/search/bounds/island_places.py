@@ -38,12 +38,9 @@ from fabopt.fabric.records import (
 )
 from fabopt.fabric.stages import Stage, ceil_div, group_nodes, stage_of
 from fabopt.jit import borrowing, inlined, kernel
-from fabopt.search.bounds.side_floor import CORE, REMOTE, SideFloors
+from fabopt.search.bounds.side_floor import CORE, REMOTE, ROUNDING_W, SideFloors
 from fabopt.search.memo import mixed
 from fabopt.structs import Floats, Ints, Struct, Table, dtype_of
-
-SPARE_W = 1e-2
-"""More than the rounding of any sum of watts."""
 
 
 class Place(Struct):
@@ -151,7 +148,7 @@ def island_places(
                 limits = max(hall.power_w, 0.0), rack_limit(shape, hall)
                 if role == CORE and not (
                     plan.holds_core
-                    and top_w + sides.watts[CORE, index, 0] <= limits[0] + SPARE_W
+                    and top_w + sides.watts[CORE, index, 0] <= limits[0] + ROUNDING_W
                     and plan.zone[shape.top] + sides.racks[CORE, index, 0] <= limits[1]
                 ):
                     found.rooms[role, index] = -1
@@ -239,7 +236,7 @@ def room_within(
         watts = place.base_w + found.islands[twin, WATTS, rest] + rest * place.node_w
         taken = place.base_racks + found.islands[twin, RACKS, rest]
         if (
-            watts + sides.watts[role, index, nodes] <= power_w + SPARE_W
+            watts + sides.watts[role, index, nodes] <= power_w + ROUNDING_W
             and taken + sides.racks[role, index, nodes] <= racks
             and found.islands[twin, USD, full if child else rest] < np.inf
         ):

@@ -141,11 +141,11 @@ def level_digest(digest: int, level: Level) -> int:
 
 
 @borrowing
-def sure_load(groups: Groups, level: Level, is_capped: bool, loads: Memo) -> tuple[int, int]:
+def sure_load(groups: Groups, level: Level, loads: Memo) -> tuple[int, int]:
     """As `cut_units`, of the units that are sure."""
     digest = mixed(groups.flow + (groups.stride << 2), groups.ranks + (groups.pp << 32))
     digest = mixed(digest, groups.stage_gpus + (groups.inner_gpus << 32))
-    digest = mixed(digest, groups.stages + (groups.domain_gpus << 24) + (int(is_capped) << 48))
+    digest = mixed(digest, groups.stages + (groups.domain_gpus << 24))
     digest = level_digest(digest, level)
     slot = find(loads, digest)
     if slot >= 0:
@@ -187,7 +187,7 @@ def sure_time_s(
         for kind in range(GROUP_KINDS if is_left(level, option.nodes) else 0):
             groups = placed[kind]
             if groups.domain_ranks < groups.ranks:
-                load, fewest = sure_load(groups, level, run.gpu_s_per_byte > 0, trial.memos.loads)
+                load, fewest = sure_load(groups, level, trial.memos.loads)
                 if load:
                     s_per_byte = s_per_byte_out_of(groups, run, load, fewest)
                     slow_down(traffic[kind], s_per_byte, view.latency_s)

@@ -111,7 +111,7 @@ def _is_screened_out(
             if flows[own] == UNKNOWN:
                 flows[own] = 0.0
                 if groups.domain_ranks < groups.ranks:
-                    load = sure_load(groups, level, False, trial.memos.loads)[0]
+                    load = sure_load(groups, level, trial.memos.loads)[0]
                     flows[own] = flows_of(groups, load)
             if flows[own] > 0:
                 s_per_byte = exit_s_per_byte(groups, run, flows[own])

@@ -37,6 +37,7 @@ ROOM_STEPS = 32
 UNREACHED_W = 1e12
 """Stands for links that nothing reaches. Infinity would not cancel."""
 ROUNDING_W = 1e-2
+"""More than the rounding of any sum of watts."""
 
 
 class SideFloors(NamedTuple):

@@ -34,7 +34,6 @@ class DesignSpace:
         self.context = context = sizing.context
         halls, fabric = context.halls, sizing.instance.fabric
         self.side_floors = side_floors(context)
-        halls["side_floor_usd"] = self.side_floors.usd
         leave_power_for_sides(context, self.side_floors)
         trunks = trunk_floors(context, self.side_floors)
         families, self._family_numbers = uplink_families(context, trunks)
@@ -68,7 +67,7 @@ class DesignSpace:
 
     @cached_property
     def starts(self) -> Starts:
-        return starting_partials(self.context, self._family_numbers)
+        return starting_partials(self.context, self._family_numbers, self.side_floors.usd.min())
 
     @cached_property
     def hall_order(self) -> Ints:

@@ -84,12 +84,12 @@ class Starts(NamedTuple):
         return partials
 
 
-def starting_partials(context: DesignContext, families: _FamilyNumbers) -> Starts:
+def starting_partials(context: DesignContext, families: _FamilyNumbers, sides_usd: float) -> Starts:
     trees = list(_tree_shapes(context))
     shapes = joined(new_table(Shape, 0), *(shape for shape, _ in trees))
     costs = new_table(PartialCost, len(shapes))
     license_usd = context.nodes * context.site.node_license_usd
-    costs["usd"] = context.halls["side_floor_usd"].min() + license_usd
+    costs["usd"] = sides_usd + license_usd
     costs["is_round"], costs["ceiling_usd"] = True, math.inf
     costs["block_nodes"] = np.array([nodes for _, nodes in trees], np.int64)
     splits, split = np.unique(shapes["nic_ports"], return_inverse=True)

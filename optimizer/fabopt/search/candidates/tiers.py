@@ -289,7 +289,7 @@ def _add_parents(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
     if at_top:
         links_up = group_switches(shape, tier - 1) * up * site.nodes / group_nodes(shape, tier - 1)
         core_w = top_switches_w(parts.trunks, shape.link[tier], links_up * _WITHIN_ROUNDING)
-        spare_w = min(core_w, site.network_w - partial.watts + 1e-3)
+        spare_w = max(min(core_w, site.network_w - partial.watts + 1e-3), 0.0)
         most_parents = int(
             min(most_parents, spare_w / max(shape.slices[tier] * link.switch_w, 1e-9))
         )

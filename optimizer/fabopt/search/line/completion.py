@@ -100,7 +100,7 @@ def _has_lost_none(lines: Lines, depth: int, tracking: Tracking) -> bool:
     for index in range(len(tracking.tracks)):
         track = tracking.tracks[index]
         goes_on = lines.stages[depth].line < track.start + track.nodes
-        if goes_on and lines.alive[depth, index] != lines.alive[depth - 1, index] & track.filled:
+        if goes_on and lines.alive[depth - 1, index] & ~lines.alive[depth, index] & track.filled:
             return False
     return True
 

@@ -302,6 +302,7 @@ def _search(
             # Each island beyond the fewest has its price, so the slack pays for only so many.
             extra = (slack_usd - child.reduced_usd) / max(prices.island_usd, CENT)
             unpaid = max(lines.most_islands - prices.fewest_islands - int(extra + 1e-9), 0)
+            unpaid *= prices.island_usd >= CENT
             enter_stage(lines, depth + 1, child.line, child.islands + unpaid, after, held, active)
             if can_complete(lines, depth + 1, tracking, most_work) == NO:
                 continue
