@@ -166,7 +166,9 @@ def _one_plug_to_a_socket(
         keys = cages * (int(legs.max()) + 1) + legs // shares
         _, first, socket = np.unique(keys, return_index=True, return_inverse=True)
         count = len(first)
-        peers = np.bincount(np.unique(socket * count + np.roll(socket, len(rows))) // count)
+        # With counts numpy sorts, which for millions of keys is many times faster than its hashing.
+        pairs, _ = np.unique(socket * count + np.roll(socket, len(rows)), return_counts=True)
+        peers = np.bincount(pairs // count)
         most = np.array([_most_peers(kind) for kind in classes])[kinds]
         is_wide = shares > np.roll(shares, len(rows))
         is_over = peers[socket] > np.where(is_wide | np.isinf(most), most, 1)
