@@ -11,7 +11,8 @@ import numpy as np
 
 import fabopt
 from fabopt.fabric.context import DesignContext
-from fabopt.fabric.costing.totals import RACKS, TRUNK_FIBERS, WATTS, rack_limit
+from fabopt.fabric.costing.hall_totals import rack_limit
+from fabopt.fabric.costing.totals import RACKS, TRUNK_FIBERS, WATTS
 from fabopt.fabric.design import Design, Island
 from fabopt.fabric.records import Shape
 from fabopt.fabric.topology.kinds import set_topology, topology_named

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.fabric.context import DesignContext
-from fabopt.fabric.costing.totals import FAR_END_WATTS, WATTS, Totals, hall_table
+from fabopt.fabric.costing.hall_totals import hall_table
+from fabopt.fabric.costing.totals import FAR_END_WATTS, WATTS, Totals
 from fabopt.fabric.floor.geometry import Footprint, footprints, trunk_m
 from fabopt.fabric.groups import Units, split, tree_of
 from fabopt.fabric.hierarchy import Hierarchy

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.fabric.attachments import PEER_CAGES, RING_ENDS, peer_variant
-from fabopt.fabric.costing.totals import RACKS, lone_variant, ring_leaves, ring_stock
+from fabopt.fabric.costing.hall_totals import lone_variant, ring_leaves, ring_stock
+from fabopt.fabric.costing.totals import RACKS
 from fabopt.fabric.design import Design
 from fabopt.fabric.floor.geometry import side_stocks
 from fabopt.fabric.graph import (

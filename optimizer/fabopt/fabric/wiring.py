@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.costing.totals import RACKS, child_medium, extra_islands
+from fabopt.fabric.costing.hall_totals import extra_islands
+from fabopt.fabric.costing.totals import RACKS, child_medium
 from fabopt.fabric.design import Design
 from fabopt.fabric.floor.geometry import home_run_stock, service_span_m, side_stocks
 from fabopt.fabric.floor.rack_plan import Floor, NetworkFloor, floor_of, switch_halls

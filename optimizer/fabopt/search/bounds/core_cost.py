@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.costing.totals import USD, head_totals, rack_limit
+from fabopt.fabric.costing.hall_totals import rack_limit
+from fabopt.fabric.costing.totals import USD, head_totals
 from fabopt.fabric.floor.distances import by_tray_m, stock_for
 from fabopt.fabric.floor.geometry import Footprint, footprints, trunk_m
 from fabopt.fabric.records import (

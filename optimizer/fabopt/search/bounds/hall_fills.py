@@ -4,16 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.costing.totals import (
-    FAR_END_WATTS,
-    RACKS,
-    TRUNK_FIBERS,
-    USD,
-    WATTS,
-    SideLoad,
-    hall_table,
-    rack_limit,
-)
+from fabopt.fabric.costing.hall_totals import hall_table, rack_limit
+from fabopt.fabric.costing.totals import FAR_END_WATTS, RACKS, TRUNK_FIBERS, USD, WATTS, SideLoad
 from fabopt.fabric.floor.geometry import footprints, trunk_m
 from fabopt.fabric.records import HallRoom, Link, Shape, SiteFacts
 from fabopt.fabric.stages import ceil_div, fullest_cages, group_nodes, stage_of

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fabopt.fabric.costing.hall_totals import rack_limit
 from fabopt.fabric.costing.totals import (
     RACKS,
     USD,
@@ -13,7 +14,6 @@ from fabopt.fabric.costing.totals import (
     head_totals,
     island_table,
     last_of_run,
-    rack_limit,
 )
 from fabopt.fabric.floor.distances import by_tray_m, stock_for
 from fabopt.fabric.floor.geometry import (

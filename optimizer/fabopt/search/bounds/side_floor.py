@@ -5,14 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.fabric.context import DesignContext
-from fabopt.fabric.costing.totals import (
-    FAR_END_WATTS,
-    RACKS,
-    USD,
-    WATTS,
-    SideLoad,
-    add_side_networks,
-)
+from fabopt.fabric.costing.hall_totals import add_side_networks
+from fabopt.fabric.costing.totals import FAR_END_WATTS, RACKS, USD, WATTS, SideLoad
 from fabopt.fabric.floor.distances import apart_m, campus_m
 from fabopt.fabric.floor.geometry import IN_CORE_HALL
 from fabopt.fabric.records import (
