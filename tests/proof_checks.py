@@ -22,6 +22,7 @@ SMALL_SHARES = {
     "candidates.shortlist.MANY_MODELS": 1,
     "candidates.shortlist.CHEAPEST": 1,
     "candidates.candidate.MOST_LISTED": 2,
+    "candidates.candidate.PAUSE_WORK": 0.0,
 }
 """With these, a small instance is put off, cut short and taken up again as a large one is."""
 ROUNDING = 1e-9

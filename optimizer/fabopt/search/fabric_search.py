@@ -289,7 +289,7 @@ class FabricSearch:
         self._has_missed |= not candidate.seen
         if not candidate.seen and self._stop.work - started > HARD_LINE_WORK:
             fabric.raise_islands(work, self._stop)
-        if is_done and not listed:
+        if is_done and not listed and candidate.bound_usd >= most_usd:
             candidate.bound_usd = max(candidate.bound_usd, most_usd + CENT / 2)
         # Once the evaluator has cut a design, it looks at each before the master does.
         for index, one in enumerate(listed if self._has_cuts else ()):

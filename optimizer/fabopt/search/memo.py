@@ -7,17 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.jit import inlined
-from fabopt.structs import Floats, Ints
+from fabopt.structs import Struct, Table, new_table
 
 SLOTS = 2**18
+
+
+class Entry(Struct):
+    """Two numbers beside their key, so that a look-up reads memory in one place."""
+
+    key: int
+    first: float
+    second: float
 
 
 class Memo(NamedTuple):
     """Each hash has one slot, and a new entry takes the place of an old one."""
 
-    keys: Ints
-    values: Floats
-    """Two numbers for each slot."""
+    entries: Table[Entry]
     owner: int
     """Entries of other owners are never found."""
 
@@ -25,7 +31,7 @@ class Memo(NamedTuple):
 class _Tables(threading.local):
     def __init__(self) -> None:
         self.owners = itertools.count(1)
-        self.by_use: dict[str, tuple[Ints, Floats]] = {}
+        self.by_use: dict[str, Table[Entry]] = {}
 
 
 _tables = _Tables()
@@ -34,8 +40,8 @@ _tables = _Tables()
 def shared_memo(use: str, slots: int = SLOTS) -> Memo:
     """For results that depend on nothing but their hash. `slots` is a power of 2."""
     if use not in _tables.by_use:
-        _tables.by_use[use] = np.zeros(slots, np.int64), np.zeros((slots, 2))
-    return Memo(*_tables.by_use[use], 0)
+        _tables.by_use[use] = new_table(Entry, slots)
+    return Memo(_tables.by_use[use], 0)
 
 
 def fresh_memo(use: str, slots: int = SLOTS) -> Memo:
@@ -60,21 +66,21 @@ def mixed_float(digest: int, value: float) -> int:
 @inlined
 def find(memo: Memo, digest: int) -> int:
     """The slot of an entry, or -1."""
-    slot = digest & (len(memo.keys) - 1)
-    return slot if memo.keys[slot] == mixed(digest, memo.owner) else -1
+    slot = digest & (len(memo.entries) - 1)
+    return slot if memo.entries[slot].key == mixed(digest, memo.owner) else -1
 
 
 @inlined
 def store(memo: Memo, digest: int, first: float, second: float) -> None:
-    slot = digest & (len(memo.keys) - 1)
-    memo.keys[slot] = mixed(digest, memo.owner)
-    memo.values[slot, 0], memo.values[slot, 1] = first, second
+    slot = digest & (len(memo.entries) - 1)
+    memo.entries[slot].key = mixed(digest, memo.owner)
+    memo.entries[slot].first, memo.entries[slot].second = first, second
 
 
 @inlined
 def recalled_s(memo: Memo, digest: int, cutoff_s: float) -> float:
     """For entries of a time and the cutoff that it was held to: at most `cutoff_s`, or else -1."""
     slot = find(memo, digest)
-    if slot < 0 or memo.values[slot, 1] <= memo.values[slot, 0] < cutoff_s:
+    if slot < 0 or memo.entries[slot].second <= memo.entries[slot].first < cutoff_s:
         return -1.0
-    return float(min(memo.values[slot, 0], cutoff_s))
+    return float(min(memo.entries[slot].first, cutoff_s))

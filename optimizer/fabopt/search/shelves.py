@@ -38,7 +38,10 @@ def shelf_start(shelves: Shelves, digest: int, length: int) -> int:
     numbers, digest = shelves.numbers, mixed(digest, shelves.taken[0])
     slot, old, held = find(shelves.places, digest), 0, 0
     if slot >= 0:
-        old, held = int(shelves.places.values[slot, 0]), int(shelves.places.values[slot, 1])
+        old, held = (
+            int(shelves.places.entries[slot].first),
+            int(shelves.places.entries[slot].second),
+        )
     if held >= length:
         return old
     start, length = int(shelves.taken[1]), min(max(length, 2 * held), LONGEST_SHELF)

@@ -128,12 +128,12 @@ def _score_views(
             own, alike = mixed_float(mixed(digest, 1), last_s), mixed_float(digest, limit)
             slot, passed_s, failed_s = find(memo, alike), -1.0, math.inf
             if slot >= 0:
-                passed_s, failed_s = memo.values[slot, 0], memo.values[slot, 1]
+                passed_s, failed_s = memo.entries[slot].first, memo.entries[slot].second
             is_wanted = is_exact and lowest == 0
             if last_s < failed_s and (passed_s < last_s or is_wanted):
                 slot, timed = find(memo, own), 0
                 if slot >= 0:
-                    mean = memo.values[slot, 0]
+                    mean = memo.entries[slot].first
                 else:
                     # One that stops early stays over the limit, which only ever falls.
                     mean, timed = mean_slowdown(asked.watched, asked.crossings, network, limit, out)

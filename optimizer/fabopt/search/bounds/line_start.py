@@ -177,7 +177,7 @@ def _spans_halls(groups: Groups, nodes: int, trial: Trial) -> bool:
     loads, digest = trial.memos.loads, mixed(_groups_digest(groups), trial.start.rooms_digest)
     slot = find(loads, digest)
     if slot >= 0:
-        return bool(loads.values[slot, 0])
+        return bool(loads.entries[slot].first)
     line = 0
     for room in trial.rooms:
         end = line + room
@@ -203,7 +203,7 @@ def _least_cut(
     has_leads = first_lead <= level.most_lead
     slot = find(loads, digest) if has_leads else -1
     if slot >= 0:
-        return int(loads.values[slot, 0]), groups.ranks
+        return int(loads.entries[slot].first), groups.ranks
     load, fewest, lead = 2**62, groups.ranks, 0
     while load and lead <= level.most_lead:
         its, fewest = cut_units(groups, lead * gpus, nodes * gpus, units, load, groups.ranks)
@@ -221,7 +221,7 @@ def sure_load(groups: Groups, level: Level, trial: Trial) -> tuple[int, int]:
     loads, own = trial.memos.loads, level_digest(digest, level)
     slot = find(loads, own)
     if slot >= 0:
-        return int(loads.values[slot, 0]), int(loads.values[slot, 1])
+        return int(loads.entries[slot].first), int(loads.entries[slot].second)
     load, fewest = 2**62, groups.ranks
     for nodes in range(level.fewest_nodes or level.nodes, level.nodes + 1):
         its, fewest = _least_cut(groups, digest, level, nodes, trial)

@@ -91,7 +91,7 @@ def _lone_kind_s(
     digest = mixed_float(digest, view.leaf_latency_s)
     slot = find(memo, digest)
     if slot >= 0:
-        return float(memo.values[slot, 0])
+        return float(memo.entries[slot].first)
     rounded = np.int64(bits).view(np.float64)
     time_s = _time_lone_kind_s(options, row, view, trial, kind, rounded, latency_s)
     store(memo, digest, time_s, 0.0)

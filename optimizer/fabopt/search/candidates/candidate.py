@@ -18,8 +18,9 @@ from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.line.completion import new_lines
-from fabopt.search.line.fill_search import CENT, CoreLimits, Listing, list_cheapest_fills
+from fabopt.search.line.fill_search import CENT, Listing, list_cheapest_fills
 from fabopt.search.line.job_orders import JobOrders
+from fabopt.search.line.reduced_costs import CoreLimits
 from fabopt.search.line.shape_lines import ShapeLines
 from fabopt.search.memo import fresh_memo
 from fabopt.search.ties import TieRank, tie_rank
@@ -27,6 +28,7 @@ from fabopt.stopping import StoppingRule
 from fabopt.structs import Ints
 
 MOST_LISTED = 256
+PAUSE_WORK = 8_000.0
 SEARCH_WORK, HALL_WORK, NODE_WORK = 500, 4, 0.06
 
 
@@ -141,6 +143,8 @@ class Candidate:
     seen: list[tuple[int, ...]] = field(default_factory=list)
     """The nodes by hall of all that it has listed."""
     rejected: list[tuple[int, ...]] = field(default_factory=list)
+    _floors_usd: dict[ShapeLines, float] = field(default_factory=dict)
+    """The same bound, by order of the jobs."""
 
     def list_designs(
         self, most_usd: float, most_work: float, stop: StoppingRule
@@ -177,31 +181,39 @@ class Candidate:
         wanted = min(3 * len(self.seen) + 1, MOST_LISTED)
         seen = np.array(self.seen, np.int64).reshape(-1, len(order))[:, order].copy()
         listing = Listing(np.full((wanted, len(order)), -1), np.full(wanted, math.inf), seen)
-        floor_usd, is_done = math.inf, True
+        is_done = True
         sizes = rooms, core.island_nodes, fabric.most_islands
         campus_s = site_bounds.least_campus_latency_s(context, self.core, rooms)
-        least_usd = fabric.scored_usd(max(self.bound_usd, prices.bound_usd))
-        trackings = (
-            (one, tracking) for one in fabric.lines for tracking in one.trackings(least_usd)
-        )
-        for shape_lines, tracking in trackings:
-            lines = new_lines(*sizes, campus_s, len(tracking.tracks))
-            its_floor_usd, has_ended = list_cheapest_fills(
-                context.nodes,
-                most_usd,
-                stop.in_time(most_work),
-                fills,
-                prices,
-                core,
-                lines,
-                tracking,
-                fresh_memo("dead ends"),
-                listing,
-            )
-            stop.count(tracking.work[0])
-            shape_lines.vain_work += 0 if math.isfinite(listing.usd[0]) else tracking.work[0]
-            floor_usd, is_done = min(floor_usd, its_floor_usd), is_done and has_ended
-        self.bound_usd = max(self.bound_usd, min(floor_usd, float(listing.usd[-1])))
+        self.bound_usd = max(self.bound_usd, prices.bound_usd)
+        # Where cost takes of the score, a higher floor leaves the jobs less time.
+        pause_work = PAUSE_WORK if fabric.scored_usd(1.0) else math.inf
+        for shape_lines in fabric.lines:
+            floor_usd = max(self.bound_usd, self._floors_usd.get(shape_lines, 0.0))
+            if floor_usd > min(most_usd + CENT / 4, listing.usd[-1]):
+                continue
+            self._floors_usd[shape_lines] = math.inf
+            for tracking in shape_lines.trackings(fabric.scored_usd(floor_usd)):
+                lines = new_lines(*sizes, campus_s, len(tracking.tracks))
+                self._floors_usd[shape_lines], has_ended = list_cheapest_fills(
+                    context.nodes,
+                    floor_usd,
+                    most_usd,
+                    pause_work,
+                    stop.in_time(most_work),
+                    fills,
+                    prices,
+                    core,
+                    lines,
+                    tracking,
+                    fresh_memo("dead ends"),
+                    listing,
+                )
+                stop.count(tracking.work[0])
+                shape_lines.vain_work += 0 if math.isfinite(listing.usd[0]) else tracking.work[0]
+                is_done &= has_ended
+        floors_usd = {x: min(usd, float(listing.usd[-1])) for x, usd in self._floors_usd.items()}
+        self._floors_usd = floors_usd
+        self.bound_usd = max(self.bound_usd, min(floors_usd.get(x, 0.0) for x in fabric.lines))
         found = np.isfinite(listing.usd)
         by_hall = map(tuple, listing.fills[found][:, np.argsort(order)].tolist())
         listed = [

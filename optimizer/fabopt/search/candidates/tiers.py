@@ -158,7 +158,7 @@ def _size_groups(shape: Shape, partial: PartialCost, parts: Parts, tier: int, ou
     pinned = ceil_div(site.largest_island, child_nodes) if rule == ISLAND_GPUS and tier else 0
     most = link.cages * link.upper_ports // ports
     half, fewest, roomy = most // 2, max(needed if is_whole else pinned, 1), needed
-    while not (is_whole or is_round(roomy)):
+    while roomy < most and not (is_whole or is_round(roomy)):
         roomy += 1
     most = most if is_named else min(most, roomy)
     if tier == 0 and shape.position == TOP_OF_RACK:

@@ -89,7 +89,10 @@ def enter_prefix(
     prefix.most = min(most, left, lines.rooms[depth]) if depth < len(lines.rooms) else 0
     slot = find(lines.known, prefix.state)
     if slot >= 0:
-        prefix.tried, prefix.passed = lines.known.values[slot, 0], lines.known.values[slot, 1]
+        prefix.tried, prefix.passed = (
+            lines.known.entries[slot].first,
+            lines.known.entries[slot].second,
+        )
     else:
         prefix.tried, prefix.passed = least_fill(lines.rooms, depth, left) - 1, NO_FILL
 
@@ -136,7 +139,7 @@ def can_complete(lines: Lines, first: int, tracking: Tracking, most_work: float)
         islands, left = prefix.islands + ceil_div(held, lines.island_nodes), left - held
         tracking.work[0] += SKIP_WORK
         slot = find(known, _place_digest(lines, ~prefix.jobs, depth + 1, islands, left))
-        if prefix.jobs and slot >= 0 and held <= known.values[slot, 0]:
+        if prefix.jobs and slot >= 0 and held <= known.entries[slot].first:
             continue
         if islands + ceil_div(left, lines.island_nodes) > lines.most_islands:
             continue

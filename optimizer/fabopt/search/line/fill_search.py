@@ -5,32 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.stages import Stage, ceil_div, fullest_cages
+from fabopt.fabric.stages import ceil_div, fullest_cages
 from fabopt.jit import borrowing, inlined, kernel
-from fabopt.search.bounds.hall_fills import SPARE_W, Fills, Prices, most_nodes
-from fabopt.search.bounds.shape_cost import by_falling_rest
-from fabopt.search.line.completion import NO, Lines, can_complete, enter_prefix
+from fabopt.search.bounds.hall_fills import SPARE_W, Fills, Prices
+from fabopt.search.line.completion import NO, UNDECIDED, Lines, can_complete, enter_prefix
+from fabopt.search.line.reduced_costs import (
+    SHIFTS,
+    CoreLimits,
+    Costs,
+    housing_usd,
+    least_campus_s,
+    over_least_usd,
+    reduced_costs,
+    top_stage_usd,
+)
 from fabopt.search.line.tracks import AfterHall, Tracking, follow_hall, line_passes
 from fabopt.search.memo import Memo, find, mixed, store
 from fabopt.structs import Flags, Floats, Ints, Struct, Table, dtype_of
 
 CENT = 0.01
+ASKING_SHARE = 4.0
 FIRST_SLACK = 3e-4
-"""Of the cost: how far above the bound it looks at first. Each pass looks five times as far."""
-SCAN_WORK, CHILD_WORK, FOLLOW_WORK = 0.004, 0.02, 0.3
-
-
-class CoreLimits(NamedTuple):
-    """What the top stage can join."""
-
-    hall: int
-    stage: Stage
-    cages: int
-    islands: int
-    island_nodes: int
-    latencies_s: Floats
-    """By hall, the delay to the core hall."""
-    nearest_first: Ints
+"""Of the cost: how far above the bound it looks at first. """
+QUICK_RISE, SLOW_RISE, QUICK_WORK = 4.0, 2.0, 1_000
+DIVING_SHARE = 0.25
+SCAN_WORK, HOUSING_WORK, CHILD_WORK, FOLLOW_WORK = 0.012, 0.005, 0.02, 0.3
 
 
 class Listing(NamedTuple):
@@ -59,112 +58,39 @@ class Node(Struct):
     """A hash of what bears on the jobs that go on."""
     state: int
     """A hash of all that bears on how it can go on."""
-    live_fill: int
-    """The last next fill that the jobs were found to bear, in some hall."""
     cap: int
     """Later halls come in falling order of nodes and then rank, and all below this."""
-    cursor: int
+    first: int
+    """With the next, its range of the options."""
+    end: int
+    shift: int
     open_usd: float
     """The least reduced cost of a line below that did not fail for the later halls alone."""
 
 
-NODE = dtype_of(Node)
+class Option(Struct):
+    """A next fill that is still to be tried."""
+
+    usd: float
+    """The least reduced cost of a line through it."""
+    key: int
+    """Its place in the falling order of nodes and then rank."""
 
 
-class Costs(NamedTuple):
-    """Reduced costs by hall and nodes: what a fill adds to the Lagrangian bound."""
-
-    reduced_usd: Floats
-    up_to_usd: Floats
-    """The least for at most so many nodes."""
-    by_nodes_usd: Floats
-    """The least over the halls."""
-    rooms: Ints
-    by_rest: Ints
-    """The halls, from the one with most room beside its full islands."""
-    by_run_rest: Ints
-    """The same, beside its full runs of islands that share cages."""
-    widest_usd: float
+NODE, OPTION = dtype_of(Node), dtype_of(Option)
 
 
 class Path(NamedTuple):
     """By depth, the line that is being tried."""
 
     nodes: Table[Node]
+    options: Table[Option]
     lines: Lines
     """With its fills, and the options that are alive."""
     is_used: Flags
     """By hall, as is the next."""
     by_hall: Ints
-
-
-@kernel
-def _reduced_costs(fills: Fills, prices: Prices, core: CoreLimits) -> Costs:
-    reduced, up_to = np.empty_like(fills.usd), np.empty_like(fills.usd)
-    by_nodes, rooms = np.full(fills.usd.shape[1], np.inf), most_nodes(fills.usd)
-    widest = prices.cage_usd * fills.most_cages
-    for hall in range(len(rooms)):
-        least, most = np.inf, 0.0
-        for held in range(len(by_nodes)):
-            paid = prices.node_usd * held + prices.island_usd * fills.islands[hall, held]
-            paid -= prices.cage_usd * fills.cages[hall, held]
-            reduced[hall, held] = fills.usd[hall, held] - paid
-            up_to[hall, held] = least = min(least, reduced[hall, held])
-        for held in range(len(by_nodes)):
-            reduced[hall, held] -= least
-            up_to[hall, held] -= least
-            by_nodes[held] = min(by_nodes[held], reduced[hall, held])
-            most = max(most, reduced[hall, held] if reduced[hall, held] < np.inf else 0.0)
-        widest += most + prices.island_usd
-    by_rest = by_falling_rest(rooms, core.island_nodes)
-    by_run_rest = by_falling_rest(rooms, core.stage.run * core.island_nodes)
-    return Costs(reduced, up_to, by_nodes, rooms, by_rest, by_run_rest, widest + 1)
-
-
-@inlined
-def _fewest_groups(size: int, by_rest: Ints, most: int, left: int, path: Path, costs: Costs) -> int:
-    """Of up to `size` nodes each, that house `left` nodes in the unused halls."""
-    full = 0
-    for hall in range(len(costs.rooms)):
-        full += 0 if path.is_used[hall] else min(costs.rooms[hall], most) // size
-    groups = min(full, ceil_div(left, size))
-    left -= groups * size
-    for hall in by_rest:
-        if left > 0 and not path.is_used[hall]:
-            # A hall that the order holds below its room may have any rest.
-            groups, left = groups + 1, left - max(most % size, costs.rooms[hall] % size)
-    return int(groups)
-
-
-@inlined
-def _rest_usd(
-    node: Node, most: int, left: int, path: Path, costs: Costs, prices: Prices, core: CoreLimits
-) -> float:
-    """The least that the unused halls add, with `left` nodes and at most `most` in any."""
-    # The bound has the refund of all the cages, which a whole line gets only for those it takes.
-    usd, room = 0.0 if left else prices.cage_usd * (core.cages - node.cages), 0
-    for hall in range(len(costs.rooms)):
-        if not path.is_used[hall]:
-            held = min(costs.rooms[hall], most, left)
-            usd, room = usd + costs.up_to_usd[hall, held], room + held
-    if room < left:
-        return math.inf
-    islands = _fewest_groups(core.island_nodes, costs.by_rest, most, left, path, costs)
-    if node.islands + islands > core.islands:
-        return math.inf
-    if core.stage.fan:
-        spare_cages, each = core.cages - node.cages, fullest_cages(core.stage, 1)
-        if fullest_cages(core.stage, islands) > spare_cages:
-            return math.inf
-        # Islands share cages only within a run, and each hall starts a new one.
-        if islands * each > spare_cages:
-            size = core.stage.run * core.island_nodes
-            if (
-                _fewest_groups(size, costs.by_run_rest, most, left, path, costs) * each
-                > spare_cages
-            ):
-                return math.inf
-    return usd + prices.island_usd * max(node.islands + islands - prices.fewest_islands, 0)
+    asked_work: Floats
 
 
 @borrowing
@@ -190,27 +116,6 @@ def _keep(listing: Listing, by_hall: Ints, usd: float) -> None:
     listing.usd[row] = usd
     for hall in range(len(by_hall)):
         listing.fills[row, hall] = by_hall[hall]
-
-
-@inlined
-def _campus_s(
-    node: Node, most: int, left: int, path: Path, costs: Costs, core: CoreLimits
-) -> float:
-    """The least between the two furthest halls, once `left` nodes are in with `most` to a hall."""
-    roomiest = 0
-    for hall in range(len(costs.rooms)):
-        roomiest = max(roomiest, 0 if path.is_used[hall] else min(costs.rooms[hall], most))
-    # Were the nearest filled first, one hall is as far as the last, and one as the last but one.
-    last_s = before_s = 0.0
-    for hall in core.nearest_first:
-        if left > 0 and not path.is_used[hall]:
-            last_s = core.latencies_s[hall]
-            before_s = last_s if left > roomiest else before_s
-            left -= min(costs.rooms[hall], most)
-    furthest_s = node.furthest_s
-    return float(
-        max(furthest_s + max(node.next_furthest_s, last_s), last_s + before_s) * (1 - 1e-12)
-    )
 
 
 @borrowing
@@ -247,7 +152,7 @@ def _step_down(
     child.far_end_w = node.far_end_w + fills.far_end_w[hall, held]
     child.furthest_s = max(node.furthest_s, away_s)
     child.next_furthest_s = max(node.next_furthest_s, min(node.furthest_s, away_s))
-    child.used, child.open_usd, child.live_fill = node.used ^ mixed(hall, -1), math.inf, 0
+    child.used, child.open_usd = node.used ^ mixed(hall, -1), math.inf
 
 
 @inlined
@@ -279,12 +184,104 @@ def _may_go_on(
 ) -> bool:
     """Whether a line may be finished after this fill, whichever hall takes it."""
     lines, line = path.lines, path.nodes[depth].line + held
+    fill = _fill_digest(path.nodes[depth], depth, held, islands)
+    slot = find(lines.known, fill)
+    if slot >= 0:
+        return bool(lines.known.entries[slot].first)
+    started, asked = tracking.work[0], path.asked_work[0]
+    allowed = ASKING_SHARE * (started - asked - lines.plain_work) - asked
+    if allowed < 0 or not len(tracking.tracks):
+        return True
     tracking.work[0] += FOLLOW_WORK
-    after = _follow(path, depth, held, left, lines.campus_s, tracking)
-    if after.state == 0:
-        return False
-    enter_prefix(lines, depth + 1, line, islands, after, held, tracking.active_nodes)
-    return can_complete(lines, depth + 1, tracking, most_work) != NO
+    after, answer = _follow(path, depth, held, left, lines.campus_s, tracking), NO
+    if after.state:
+        enter_prefix(lines, depth + 1, line, islands, after, held, tracking.active_nodes)
+        answer = can_complete(lines, depth + 1, tracking, min(started + allowed, most_work))
+    path.asked_work[0] += tracking.work[0] - started
+    if answer != UNDECIDED:
+        store(lines.known, fill, answer, 0.0)
+    return answer != NO
+
+
+@inlined
+def _fill_digest(node: Node, depth: int, held: int, islands: int) -> int:
+    return mixed(node.jobs, node.line + (islands << 22) + (depth << 44)) + held
+
+
+@inlined
+def _islands_with(node: Node, held: int, spare_usd: float, prices: Prices, lines: Lines) -> int:
+    """Those of the line with this fill, and those of the most that it cannot pay for."""
+    islands = node.islands + ceil_div(held, lines.island_nodes)
+    return islands + _unpaid_islands(spare_usd, prices, lines)
+
+
+@borrowing
+def _sift_down(options: Table[Option], first: int, end: int, place: int) -> None:
+    """In a heap with the cheapest at `first`."""
+    usd, key = options[place].usd, options[place].key
+    while 2 * place - first + 1 < end:
+        lower = 2 * place - first + 1
+        lower += lower + 1 < end and options[lower + 1].usd < options[lower].usd
+        if options[lower].usd >= usd:
+            break
+        options[place] = options[lower]
+        place = lower
+    options[place].usd, options[place].key = usd, key
+
+
+@borrowing
+def _list_options(
+    depth: int,
+    left: int,
+    lowest_key: int,
+    slack_usd: float,
+    path: Path,
+    fills: Fills,
+    costs: Costs,
+    prices: Prices,
+    core: CoreLimits,
+    work: Floats,
+) -> None:
+    """The next fills that are cheap enough, from the node's cap down to a key."""
+    node, child, halls = path.nodes[depth], path.nodes[depth + 1], len(path.is_used)
+    spare_usd, shift, is_used = slack_usd - node.reduced_usd, node.shift, path.is_used
+    node.end = node.first
+    fewest = max(lowest_key // halls, ceil_div(left, max(halls - depth, 1)))
+    for held in range(min((node.cap - 1) // halls, left), fewest - 1, -1):
+        work[0] += SCAN_WORK
+        if costs.by_nodes_usd[held] > spare_usd:
+            continue
+        islands = _islands_with(
+            node, held, spare_usd - costs.by_nodes_usd[held], prices, path.lines
+        )
+        slot = find(path.lines.known, _fill_digest(node, depth, held, islands))
+        if slot >= 0 and not path.lines.known.entries[slot].first:
+            continue
+        work[0] += HOUSING_WORK * (halls + 2)
+        housed_usd, shift = housing_usd(costs, is_used, held, left, shift)
+        if housed_usd > spare_usd:
+            break
+        for hall in range(halls):
+            key = held * halls + halls - 1 - hall
+            if is_used[hall] or not lowest_key <= key < node.cap:
+                continue
+            if not housed_usd + over_least_usd(costs, shift, hall, held) <= spare_usd:
+                continue
+            work[0] += CHILD_WORK * (halls + 2)
+            _step_down(node, child, hall, held, fills, core)
+            is_used[hall], usd = True, costs.reduced_usd[hall, held]
+            usd += housing_usd(costs, is_used, held, left - held, shift)[0]
+            if usd <= spare_usd:
+                usd += top_stage_usd(
+                    child.islands, child.cages, held, left - held, is_used, costs, prices, core
+                )
+            is_used[hall] = False
+            if usd <= spare_usd:
+                option, node.end = path.options[node.end], node.end + 1
+                option.usd, option.key = node.reduced_usd + usd, key
+    for place in range((node.first + node.end) // 2 - 1, node.first - 1, -1):
+        _sift_down(path.options, node.first, node.end, place)
+    node.shift = shift
 
 
 @borrowing
@@ -303,18 +300,21 @@ def _search(
 ) -> bool:
     """Lists the cheapest lines within the slack, and says whether it finished."""
     halls, depth, work, lines = len(path.is_used), 0, tracking.work, path.lines
-    root, plain_work = path.nodes[0], lines.plain_work if len(tracking.tracks) else math.inf
-    root.cap = root.cursor = len(costs.by_nodes_usd) * halls
-    root.open_usd, root.live_fill = math.inf, 0
+    root = path.nodes[0]
+    root.cap, root.open_usd, root.shift = len(costs.by_nodes_usd) * halls, math.inf, SHIFTS
+    lowest_key = 0
     for hall in range(halls):
         path.is_used[hall], path.by_hall[hall] = False, 0
     while work[0] < most_work:
         slack_usd = min(slack_usd, listing.usd[-1] - prices.bound_usd - CENT)
         node, child = path.nodes[depth], path.nodes[depth + 1]
         left = nodes - node.line
-        key = min(node.cursor, (left + 1) * halls) - 1
-        held, hall = key // halls, halls - 1 - key % halls
-        if left == 0 or held * (halls - depth) < left:
+        if lowest_key >= 0:
+            _list_options(
+                depth, left, lowest_key, slack_usd, path, fills, costs, prices, core, work
+            )
+            lowest_key = -1
+        if node.first == node.end or path.options[node.first].usd > slack_usd:
             if depth == 0:
                 return True
             if left:
@@ -328,38 +328,23 @@ def _search(
             depth -= 1
             path.nodes[depth].open_usd = min(path.nodes[depth].open_usd, node.open_usd)
             continue
-        work[0] += SCAN_WORK
-        is_cheap = node.reduced_usd + costs.by_nodes_usd[held] <= slack_usd
-        node.cursor = key if is_cheap else held * halls
-        child.reduced_usd = node.reduced_usd + costs.reduced_usd[hall, held]
-        if path.is_used[hall] or not child.reduced_usd <= slack_usd:
-            continue
+        least_usd, key = path.options[node.first].usd, path.options[node.first].key
+        node.end -= 1
+        path.options[node.first] = path.options[node.end]
+        _sift_down(path.options, node.first, node.end, node.first)
+        held, hall = key // halls, halls - 1 - key % halls
+        left -= held
         # What the jobs make of a fill hardly depends on its hall, so that is asked once for all.
-        asks, islands, fill = held != node.live_fill and work[0] > plain_work, 0, 0
-        if asks:
-            spare_usd = slack_usd - node.reduced_usd - costs.by_nodes_usd[held]
-            islands = node.islands + ceil_div(held, core.island_nodes)
-            islands += _unpaid_islands(spare_usd, prices, lines)
-            fill = mixed(node.jobs, node.line + (islands << 22) + (depth << 44)) + held
-            slot = find(lines.known, fill)
-            if slot >= 0 and not lines.known.values[slot, 0]:
-                node.cursor = held * halls
-                continue
-            node.live_fill, asks = held if slot >= 0 else 0, slot < 0
-        work[0] += CHILD_WORK * (halls + 2)
-        _step_down(node, child, hall, held, fills, core)
-        path.is_used[hall], left = True, left - held
-        least_usd = child.reduced_usd + _rest_usd(child, held, left, path, costs, prices, core)
-        is_cheap = least_usd <= slack_usd
-        campus_s = _campus_s(child, held, left, path, costs, core) if is_cheap else 0.0
-        path.is_used[hall] = False
-        if not is_cheap:
+        spare_usd = slack_usd - node.reduced_usd - costs.by_nodes_usd[held]
+        islands = _islands_with(node, held, spare_usd, prices, lines)
+        if not _may_go_on(path, depth, held, left, islands, tracking, most_work):
             continue
-        if asks:
-            is_live = _may_go_on(path, depth, held, left, islands, tracking, most_work)
-            store(lines.known, fill, is_live, 0.0)
-            if not is_live:
-                continue
+        _step_down(node, child, hall, held, fills, core)
+        child.reduced_usd = node.reduced_usd + costs.reduced_usd[hall, held]
+        path.is_used[hall] = True
+        furthest_s = child.furthest_s, child.next_furthest_s
+        campus_s = least_campus_s(*furthest_s, held, left, path.is_used, costs, core)
+        path.is_used[hall] = False
         work[0] += FOLLOW_WORK
         after = _follow(path, depth, held, left, campus_s, tracking)
         if after.state == 0:
@@ -368,17 +353,17 @@ def _search(
         child.state = mixed(
             child.jobs + child.used, child.line + (child.islands << 22) + (child.cages << 44)
         )
-        slot = find(dead_ends, child.state) if left else -1
-        if (
-            slot >= 0
-            and dead_ends.values[slot, 0] >= key
-            and dead_ends.values[slot, 1] >= slack_usd - child.reduced_usd
-        ):
-            continue
-        child.cap = child.cursor = key
+        slot, tried_key = find(dead_ends, child.state) if left else -1, 0
+        if slot >= 0 and dead_ends.entries[slot].second >= slack_usd - child.reduced_usd:
+            tried_key = int(dead_ends.entries[slot].first)
+            if tried_key >= key:
+                continue
+        child.cap, child.first, child.end, child.shift = key, node.end, node.end, node.shift
         depth += 1
         path.is_used[hall], path.by_hall[hall] = True, held
-        if left == 0:
+        if left:
+            lowest_key = tried_key
+        else:
             child.open_usd = least_usd
             _finish_line(depth, campus_s, path, fills, core, tracking, listing)
     return False
@@ -387,7 +372,9 @@ def _search(
 @kernel
 def list_cheapest_fills(
     nodes: int,
+    least_usd: float,
     most_usd: float,
+    pause_work: float,
     most_work: float,
     fills: Fills,
     prices: Prices,
@@ -401,21 +388,24 @@ def list_cheapest_fills(
 
     Returns a cost that all such fills outside it reach, and whether it finished.
     """
-    halls, costs = len(fills.usd), _reduced_costs(fills, prices, core)
+    halls, costs = len(fills.usd), reduced_costs(nodes, fills, prices, core)
     path = Path(
         np.zeros(halls + 2, NODE),  # type: ignore[arg-type]
+        np.empty(halls * fills.usd.size + 1, OPTION),  # type: ignore[arg-type]
         lines,
         np.zeros(halls, np.bool_),
         np.zeros(halls, np.int64),
+        np.zeros(1),
     )
-    floor_usd, work = prices.bound_usd, tracking.work
+    floor_usd, work = max(least_usd, prices.bound_usd), tracking.work
     work[0] += 0.02 * fills.usd.size
-    slack_usd = FIRST_SLACK * floor_usd + 1 if halls > 1 else math.inf
+    slack_usd = max(FIRST_SLACK * floor_usd + 1, SLOW_RISE * (floor_usd - prices.bound_usd))
+    slack_usd = slack_usd if halls > 1 else math.inf
     while True:
         whole_usd = min(most_usd, listing.usd[-1]) - prices.bound_usd + CENT / 4
         is_last = slack_usd >= min(whole_usd, costs.widest_usd)
-        slack_usd = min(slack_usd, whole_usd, costs.widest_usd)
-        allowed = most_work if is_last else (most_work + work[0]) / 2
+        slack_usd, started = min(slack_usd, whole_usd, costs.widest_usd), work[0]
+        allowed = most_work if is_last else most_work - DIVING_SHARE * (most_work - started)
         is_done = _search(
             nodes,
             slack_usd,
@@ -432,6 +422,9 @@ def list_cheapest_fills(
         if is_done:
             reach_usd = math.inf if slack_usd >= costs.widest_usd else prices.bound_usd + slack_usd
             floor_usd = max(floor_usd, min(reach_usd, listing.usd[-1] - CENT))
-        if is_last or (is_done and listing.usd[-1] <= prices.bound_usd + slack_usd):
+        is_enough = listing.usd[-1] <= prices.bound_usd + slack_usd or work[0] > pause_work
+        if is_last or (is_done and is_enough):
             return floor_usd, is_done
-        slack_usd *= 5
+        slack_usd *= (
+            (QUICK_RISE if work[0] - started < QUICK_WORK else SLOW_RISE) if is_done else math.inf
+        )

@@ -14,6 +14,7 @@ from fabopt.stopping import StoppingRule
 from fabopt.structs import Ints
 
 GLANCE_WORK, FIRST_JUNCTIONS_WORK = 300.0, 3_000.0
+NOTABLE_RISE = 0.01
 JUNCTIONS_SHARE = 2
 """Finding them may take so many times the work of the searches that they could have spared."""
 
@@ -39,6 +40,7 @@ class ShapeLines:
         self._junctions: dict[int, tuple[float, Ints]] = {}
         """By job: the least cost at which they hold, and its row of those in `Tracking`."""
         self._junctions_due_work = FIRST_JUNCTIONS_WORK
+        self._asked_usd = 0.0
         self._asked_work: dict[tuple[float, int], float] = {}
         """By limit and islands: with how much work no line was ruled out."""
 
@@ -54,6 +56,8 @@ class ShapeLines:
         """Lowers `lineless_usd` to a cost if it can. `islands` are the most that there can be."""
         if self.vain_work >= self._junctions_due_work:
             self._find_junctions(least_usd, JUNCTIONS_SHARE * self.vain_work, stop)
+        if least_usd > self._asked_usd * (1 + NOTABLE_RISE):
+            self._asked_usd, self._asked_work = least_usd, {}
         if self.lacks_line(least_usd, islands, limit, min(GLANCE_WORK, most_work), stop):
             self.lineless_usd = min(self.lineless_usd, least_usd)
         elif self._asked_work.get((limit, islands), 0) < most_work:

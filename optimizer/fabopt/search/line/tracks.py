@@ -132,7 +132,7 @@ def still_alive(tracking: Tracking, index: int, alive: int, runs: int) -> int:
         digest = mixed(digest, run.rails)
     tried, passed, slot = 0, 0, find(verdicts, digest)
     if slot >= 0:
-        tried, passed = int(verdicts.values[slot, 0]), int(verdicts.values[slot, 1])
+        tried, passed = int(verdicts.entries[slot].first), int(verdicts.entries[slot].second)
     for bucket in range(BUCKETS):
         if (alive & ~tried) >> bucket & 1:
             for survivor in range(_bucket_start(track, bucket), _bucket_start(track, bucket + 1)):
