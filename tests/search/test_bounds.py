@@ -16,7 +16,7 @@ from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.candidate import Candidate, FinishedShape
 from fabopt.search.evaluation import evaluate
 from fabopt.search.job_placer import JobPlacer, subset_sums
-from fabopt.search.line.job_orders import JobOrders
+from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.stopping import StoppingRule
 from random_designs import random_designs, space_of
 from varied_instances import TIER_COUNTS, varied_instance
@@ -132,17 +132,17 @@ def check_scores_of(data, rng, most_stretch=math.inf):
 def check_lines(bounds, finished, design, stop):
     """Neither relaxation of the line drops it, with its own fills or the halls' rooms as limits."""
     for rooms in (np.array(design.hall_nodes), bounds.space.context.halls["max_nodes"].copy()):
-        shape = FinishedShape(bounds, JobOrders(bounds, stop), finished, rooms, 0)
-        for lines in shape.lines:
+        shape = FinishedShape(NetworkKinds(bounds, stop), finished, rooms, 0)
+        for lines in shape.kind.lines:
             lines.vain_work = 1e9  # So that the later jobs' junctions are found.
-        assert shape.may_have_line(0, 1e9, stop)
+        assert shape.may_have_line(0, 1e9)
         shape.rooms = np.array(design.hall_nodes)
         assert Candidate(shape, design.core, 0).list_designs(math.inf, 1e12, stop)[0]
 
 
 def listed_usd(bounds, finished, design, stop):
     """By the search along the line. With no more room than the design takes, it is the only one."""
-    shape = FinishedShape(bounds, JobOrders(bounds, stop), finished, np.array(design.hall_nodes), 0)
+    shape = FinishedShape(NetworkKinds(bounds, stop), finished, np.array(design.hall_nodes), 0)
     listed, _ = Candidate(shape, design.core, design.totals.usd - 1).list_designs(
         math.inf, 1e12, stop
     )

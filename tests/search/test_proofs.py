@@ -12,7 +12,7 @@ from every_design import TIER_COUNTS
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates import candidate
 from fabopt.search.fabric_search import FabricSearch
-from fabopt.search.line import shape_lines
+from fabopt.search.line import order_lines
 from fabopt.search.line.completion import NO
 from fabopt.search.line.fill_search import list_cheapest_fills
 from fabopt.search.memo import fresh_memo
@@ -103,7 +103,7 @@ def test_those_cases_reach_all_that_cuts_off(monkeypatch):
         watch(StepTimeBounds, "sift", lambda kept, _, rows, tier: len(kept[0]) < len(rows[0])),
         watch(StepTimeBounds, "finished_scores", lambda scores, own, _: any(scores > own.limit)),
         watch(candidate, "list_cheapest_fills", fills_are_too_slow),
-        watch(shape_lines, "has_line", lambda answer, *_: answer == NO),
+        watch(order_lines, "has_line", lambda answer, *_: answer == NO),
         watch(FabricSearch, "_passes", lambda passes, *_: not passes),
         watch(FabricSearch, "_start_round", lambda *_: True),
         watch(job_order, "order_jobs", lambda *_: True),

@@ -21,13 +21,12 @@ import numpy as np
 
 from fabopt.search import master
 from fabopt.search.bounds.hall_fills import tighten_bounds
-from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.candidate import Candidate, FinishedShape, Listed, fills_work
 from fabopt.search.candidates.listing import Finished, Listing, Subset
 from fabopt.search.candidates.shape_queue import ShapeQueue
 from fabopt.search.evaluation import Evaluation, evaluate
 from fabopt.search.line.fill_search import CENT
-from fabopt.search.line.job_orders import JobOrders
+from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.ties import TieRank
 from fabopt.stopping import StoppingRule
 from fabopt_formulations.design_master import MasterProblem
@@ -75,14 +74,10 @@ class FabricSearch:
     """Its `floor_usd` is true after every step."""
 
     def __init__(
-        self,
-        bounds: StepTimeBounds,
-        orders: JobOrders,
-        subset: Subset,
-        solver: str,
-        stop: StoppingRule,
+        self, kinds: NetworkKinds, subset: Subset, solver: str, stop: StoppingRule
     ) -> None:
-        self._bounds, self._orders, self._solver, self._stop = bounds, orders, solver, stop
+        self._bounds = bounds = kinds.bounds
+        self._kinds, self._solver, self._stop = kinds, solver, stop
         self._listing = Listing(bounds, subset, stop)
         self._rough, self._put_off_shapes = (ShapeQueue(bounds.space.hall_order) for _ in range(2))
         halls = len(bounds.space.hall_order)
@@ -237,13 +232,23 @@ class FabricSearch:
         found = self._rough.pop(int(TIGHTENING_WORK / work) + 1, most_usd)
         ceilings_usd = self._bounds.ceilings_usd(found.partials, found.scores).clip(max=most_usd)
         fabrics = [self._fabric(found, row) for row in range(len(found.scores))]
-        ceilings_usd = np.minimum(ceilings_usd, [fabric.unreached_usd for fabric in fabrics])
+        if self._has_missed:
+            self._find_kinds(found, fabrics)
+            ceilings_usd = np.minimum(ceilings_usd, [fabric.unreached_usd for fabric in fabrics])
         found.bounds_usd[found.bounds_usd > ceilings_usd[:, None]] = math.inf
         self._stop.count(200 + work * int(np.isfinite(found.bounds_usd).sum()))
         tighten_bounds(found.partials.shapes, found.bounds_usd, found.rooms, space.campus, most_usd)
         rows, ranks = np.nonzero(found.bounds_usd[:, space.hall_order] <= ceilings_usd[:, None])
         for row, core in zip(rows.tolist(), space.hall_order[ranks].tolist(), strict=True):
             self._queue(Candidate(fabrics[row], core, float(found.bounds_usd[row, core])))
+
+    def _find_kinds(self, found: Finished, fabrics: list[FinishedShape]) -> None:
+        """All at once, which takes far less than one by one."""
+        rows = np.flatnonzero([not fabric.has_kind for fabric in fabrics])
+        if len(rows):
+            kinds = self._kinds.of(found.partials.take(rows), found.rooms[rows])
+            for row, kind in zip(rows.tolist(), kinds, strict=True):
+                fabrics[row].kind = kind
 
     def _fabric(self, found: Finished, row: int) -> FinishedShape:
         """A shape leaves the queue once for each core hall, and is worked out only once."""
@@ -252,7 +257,7 @@ class FabricSearch:
             if len(self._fabrics) > MOST_KEPT_SHAPES:
                 self._fabrics.clear()
             rooms, score = found.rooms[row], float(found.scores[row])
-            self._fabrics[key] = FinishedShape(self._bounds, self._orders, partial, rooms, score)
+            self._fabrics[key] = FinishedShape(self._kinds, partial, rooms, score)
         return self._fabrics[key]
 
     def _queue(self, candidate: Candidate, must_wait: bool = False) -> None:
@@ -282,13 +287,17 @@ class FabricSearch:
         # Larger halls have more fills to try before any line is whole.
         work = self._share * max(1 / 4, fills_work(self._bounds) / USUAL_FILLS_WORK)
         # Once some fabric has had no line, each is first asked whether it has any at all.
-        if self._has_missed and not fabric.may_have_line(candidate.bound_usd, work, self._stop):
+        least_usd = fabric.scored_usd(candidate.bound_usd)
+        if self._has_missed and not fabric.may_have_line(candidate.bound_usd, work):
+            fabric.kind.note_vain(self._stop.work - started, least_usd, fabric.most_islands)
             self._band_work += self._stop.work - started
             return
         listed, is_done = candidate.list_designs(most_usd, work, self._stop)
         self._has_missed |= not candidate.seen
         if not candidate.seen and self._stop.work - started > HARD_LINE_WORK:
-            fabric.raise_islands(work, self._stop)
+            fabric.raise_islands(candidate.bound_usd, work, self._stop)
+        if not candidate.seen:
+            fabric.kind.note_vain(self._stop.work - started, least_usd, fabric.most_islands)
         if is_done and not listed and candidate.bound_usd >= most_usd:
             candidate.bound_usd = max(candidate.bound_usd, most_usd + CENT / 2)
         # Once the evaluator has cut a design, it looks at each before the master does.
@@ -316,7 +325,7 @@ class FabricSearch:
             return True
         self._has_cuts, listed.evaluation = self._has_cuts or not listed.is_doubtful, None
         if not listed.is_doubtful:
-            self._orders.follow_more()
+            self._kinds.orders.follow_more()
         if evaluation.is_best_order:
             listed.candidate.rejected.append(listed.hall_nodes)
         else:

@@ -9,13 +9,12 @@ from itertools import chain
 from fabopt.instance.instance import Budget
 from fabopt.search.bounds.fleet_slowdown import bounds_of
 from fabopt.search.bounds.room import has_room
-from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.listing import Subset
 from fabopt.search.candidates.shortlist import has_many_models
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.fabric_search import FabricSearch, Incumbent, Window
 from fabopt.search.line.fill_search import CENT
-from fabopt.search.line.job_orders import JobOrders
+from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.problem import Problem
 from fabopt.search.sizing import Sizing
 from fabopt.search.ties import TieRank
@@ -63,14 +62,14 @@ class _Searches:
         return self._most_usd
 
     @cached_property
-    def _shared(self) -> tuple[StepTimeBounds, JobOrders]:
+    def _kinds(self) -> NetworkKinds:
         bounds = bounds_of(self._problem.space(self.sizing, self._stop), self._limit, self._stop)
-        return bounds, JobOrders(bounds, self._stop)
+        return NetworkKinds(bounds, self._stop)
 
     def search(self, subset: Subset) -> FabricSearch:
         if subset not in self.started:
             self.started[subset] = FabricSearch(
-                *self._shared, subset, self._problem.solver, self._stop
+                self._kinds, subset, self._problem.solver, self._stop
             )
         return self.started[subset]
 

@@ -55,6 +55,7 @@ class NetworkParts(NamedTuple):
 FIELDS = len(NetworkParts._fields)
 LEAF_FIELDS = NetworkParts._fields.index("optical_uplinks")
 COUNTS = slice(NetworkParts._fields.index("leaves"), LEAF_FIELDS)
+UPPER_COUNTS = slice(LEAF_FIELDS, NetworkParts._fields.index("uplinks_per_leaf"))
 GOODPUT_WORK = 40
 _MIXERS = np.random.default_rng(0).integers(2**62, size=LEAF_FIELDS)
 
@@ -69,6 +70,12 @@ class Exposures(NamedTuple):
 
     def take(self, rows: Ints) -> "Exposures":
         return Exposures(self.parts[rows], self.kinds[rows])
+
+    def coarser(self) -> "Exposures":
+        """With the parts above the leaves rounded the safe way, so that more fabrics are alike."""
+        parts = self.parts.copy()
+        parts[:, UPPER_COUNTS] = rounded_down(parts[:, UPPER_COUNTS])
+        return Exposures(parts, self.kinds)
 
 
 class _Site(NamedTuple):
@@ -112,7 +119,7 @@ class LeastParts:
             return Exposures(np.zeros((len(shapes), 0), np.int64), np.zeros(len(shapes), np.int64))
         ups = np.column_stack([costs["up_min"], costs["up_max"]])
         parts = _least_parts(shapes, ups, -1 if tier is None else tier, self._site)
-        parts[:, COUNTS] = parts[:, COUNTS] if is_exact else _rounded(parts[:, COUNTS])
+        parts[:, COUNTS] = parts[:, COUNTS] if is_exact else rounded_down(parts[:, COUNTS])
         keys, firsts, places = np.unique(parts[:, :LEAF_FIELDS] @ _MIXERS, True, True)
         for key, first in zip(keys.tolist(), firsts.tolist(), strict=True):
             if self._kinds.setdefault(key, len(self._kinds)) == len(self._of_leaves):
@@ -141,10 +148,10 @@ class LeastParts:
         return replace(servers, **dict(zip(NetworkParts._fields, parts, strict=False)))
 
 
-def _rounded(counts: Ints) -> Ints:
-    """Down, to three binary digits."""
-    step = 2 ** np.maximum(np.frexp(counts)[1] - 3, 0)
-    rounded: Ints = counts // step * step
+def rounded_down(figures: Floats | Ints, digits: int = 3) -> Floats:
+    """To so many binary digits."""
+    fractions, exponents = np.frexp(figures)
+    rounded: Floats = np.ldexp(np.floor(fractions * 2**digits), exponents - digits)
     return rounded
 
 

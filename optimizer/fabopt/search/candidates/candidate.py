@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -10,18 +10,17 @@ from fabopt.fabric.design import Design
 from fabopt.fabric.records import Shape
 from fabopt.fabric.stages import group_nodes, stage_of
 from fabopt.search.bounds import site_bounds
-from fabopt.search.bounds.hall_fills import fill_prices, fills_of, most_nodes
+from fabopt.search.bounds.hall_fills import Fills, fill_prices, fills_of, most_nodes
 from fabopt.search.bounds.job_times import Networks
-from fabopt.search.bounds.network_views import NetworkViews
 from fabopt.search.bounds.shape_cost import fewest_islands, joinable_islands
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.line.completion import new_lines
 from fabopt.search.line.fill_search import CENT, Listing, list_cheapest_fills
-from fabopt.search.line.job_orders import JobOrders
+from fabopt.search.line.network_kinds import NetworkKind, NetworkKinds
+from fabopt.search.line.order_lines import OrderLines
 from fabopt.search.line.reduced_costs import CoreLimits
-from fabopt.search.line.shape_lines import ShapeLines
 from fabopt.search.memo import fresh_memo
 from fabopt.search.ties import TieRank, tie_rank
 from fabopt.stopping import StoppingRule
@@ -59,18 +58,17 @@ class Listed:
 class FinishedShape:
     """What a shape's candidates share, whichever hall holds the core."""
 
-    bounds: StepTimeBounds
-    orders: JobOrders
+    kinds: NetworkKinds
     partial: PartialTopologies
     """Its one row."""
     rooms: Ints
     least_score: float
-    unreached_usd: float = math.inf
-    """No design of it that costs so much reaches the score."""
-    least_islands: int = 0
-    """Nor does one with fewer."""
     _ceilings_usd: dict[float, float] = field(default_factory=dict)
     """By limit."""
+
+    @property
+    def bounds(self) -> StepTimeBounds:
+        return self.kinds.bounds
 
     @cached_property
     def shape(self) -> Shape:
@@ -88,18 +86,25 @@ class FinishedShape:
     def least_rank(self) -> TieRank:
         return tie_rank(self.bounds.space.context, self.shape, self.least_score)
 
-    @cached_property
-    def network(self) -> Networks:
-        views = NetworkViews(self.bounds.space, self.partial, None)
-        return self.bounds.networks_of(self.partial, views.table, None)
+    @property
+    def unreached_usd(self) -> float:
+        """No design of it that costs more reaches the score."""
+        return self.kind.lineless_usd(self.most_islands) - CENT if self.has_kind else math.inf
 
     @cached_property
-    def lines(self) -> list[ShapeLines]:
-        """For each order of the jobs that may reach the score."""
-        floors = self.orders.floors(self.network)
-        campus_s = self.bounds.space.job_times.least_campus_s(self.rooms) if floors else 0.0
-        own = self.network, self.rooms, self.island_nodes, campus_s
-        return [ShapeLines(self.orders, order, *own) for order in floors]
+    def kind(self) -> NetworkKind:
+        return self.kinds.of(self.partial, self.rooms[None])[0]
+
+    @property
+    def has_kind(self) -> bool:
+        return "kind" in self.__dict__
+
+    @cached_property
+    def network(self) -> Networks:
+        """Only its power and its failures can set it apart from its kind's."""
+        if self.bounds.sizing.servers.objective.counts_failures:
+            return self.kinds.networks_of(self.partial)
+        return self.kind.network
 
     @cached_property
     def island_nodes(self) -> int:
@@ -109,23 +114,20 @@ class FinishedShape:
     def most_islands(self) -> int:
         return int(joinable_islands(self.partial.shapes, self.bounds.space.context.links)[0])
 
-    def may_have_line(self, least_usd: float, most_work: float, stop: StoppingRule) -> bool:
+    def may_have_line(self, least_usd: float, most_work: float) -> bool:
         """With any core hall, at this cost or more. If not, its ceiling comes down."""
-        usd, limit = self.scored_usd(least_usd), self.bounds.limit
-        for lines in self.lines:
-            lines.rule_out(usd, self.most_islands, limit, most_work, stop)
-        lineless_usd = max((lines.lineless_usd for lines in self.lines), default=0.0)
-        self.unreached_usd = min(self.unreached_usd, lineless_usd - CENT)
+        self.kind.rule_out(self.scored_usd(least_usd), self.most_islands, most_work)
         return least_usd <= self.unreached_usd
 
-    def raise_islands(self, most_work: float, stop: StoppingRule) -> None:
-        """To the fewest with which a line may be fast enough."""
-        nodes, limit = self.bounds.space.context.nodes, self.bounds.limit
-        islands = max(self.least_islands, fewest_islands(self.rooms, self.island_nodes, nodes))
-        while islands < self.most_islands and all(
-            lines.lacks_line(0.0, islands, limit, most_work, stop) for lines in self.lines
-        ):
-            self.least_islands = islands = islands + 1
+    def raise_islands(self, least_usd: float, most_work: float, stop: StoppingRule) -> None:
+        """To the fewest with which a line may be fast enough, at this cost or more."""
+        usd, limit, nodes = self.scored_usd(least_usd), self.bounds.limit, self.bounds.sizing.nodes
+        for lines in self.kind.lines:
+            islands = fewest_islands(self.rooms, self.island_nodes, nodes)
+            while islands < self.most_islands and lines.lacks_line(
+                usd, islands, limit, most_work, stop
+            ):
+                islands += 1
 
     def scored_usd(self, usd: float) -> float:
         """What the score counts of a cost."""
@@ -143,77 +145,26 @@ class Candidate:
     seen: list[tuple[int, ...]] = field(default_factory=list)
     """The nodes by hall of all that it has listed."""
     rejected: list[tuple[int, ...]] = field(default_factory=list)
-    _floors_usd: dict[ShapeLines, float] = field(default_factory=dict)
+    _floors_usd: dict[OrderLines, float] = field(default_factory=dict)
     """The same bound, by order of the jobs."""
 
     def list_designs(
         self, most_usd: float, most_work: float, stop: StoppingRule
     ) -> tuple[list[Listed], bool]:
         """Its next designs up to a cost, and whether the search for them came to its end."""
-        fabric, space, shape = self.fabric, self.fabric.bounds.space, self.fabric.shape
-        context, order = space.context, space.hall_order
+        fabric, space = self.fabric, self.fabric.bounds.space
         stop.count(10)
-        if not fabric.lines:
-            fabric.unreached_usd = -math.inf
-        if not fabric.lines or not space.limits.may_pass(shape, self.core):
+        if not fabric.kind.lines or not space.limits.may_pass(fabric.shape, self.core):
             self.bound_usd = math.inf
             return [], True
-        fills = fills_of(shape, self.core, fabric.rooms, space.campus)
+        fills = fills_of(fabric.shape, self.core, fabric.rooms, space.campus)
         stop.count(SEARCH_WORK + fills_work(fabric.bounds))
-        rooms = most_nodes(fills.usd)
-        fills = fills.in_order(order)
-        latencies_s = site_bounds.hall_latencies_s(context, self.core)[order]
-        core = CoreLimits(
-            hall=order.tolist().index(self.core),
-            stage=stage_of(shape, context.links, int(shape.top)),
-            cages=int(shape.core_cages),
-            islands=int(shape.children[shape.top]),
-            island_nodes=fabric.island_nodes,
-            latencies_s=latencies_s,
-            nearest_first=np.argsort(latencies_s, kind="stable"),
-        )
-        prices = fill_prices(
-            fills, context.nodes, core.island_nodes, fabric.least_islands, most_usd
-        )
-        if not prices.bound_usd <= min(most_usd + CENT, 1e300):
-            self.bound_usd = max(self.bound_usd, prices.bound_usd)
-            return [], True
-        wanted = min(3 * len(self.seen) + 1, MOST_LISTED)
+        order, wanted = space.hall_order, min(3 * len(self.seen) + 1, MOST_LISTED)
         seen = np.array(self.seen, np.int64).reshape(-1, len(order))[:, order].copy()
         listing = Listing(np.full((wanted, len(order)), -1), np.full(wanted, math.inf), seen)
-        is_done = True
-        sizes = rooms, core.island_nodes, fabric.most_islands
-        campus_s = site_bounds.least_campus_latency_s(context, self.core, rooms)
-        self.bound_usd = max(self.bound_usd, prices.bound_usd)
-        # Where cost takes of the score, a higher floor leaves the jobs less time.
-        pause_work = PAUSE_WORK if fabric.scored_usd(1.0) else math.inf
-        for shape_lines in fabric.lines:
-            floor_usd = max(self.bound_usd, self._floors_usd.get(shape_lines, 0.0))
-            if floor_usd > min(most_usd + CENT / 4, listing.usd[-1]):
-                continue
-            self._floors_usd[shape_lines] = math.inf
-            for tracking in shape_lines.trackings(fabric.scored_usd(floor_usd)):
-                lines = new_lines(*sizes, campus_s, len(tracking.tracks))
-                self._floors_usd[shape_lines], has_ended = list_cheapest_fills(
-                    context.nodes,
-                    floor_usd,
-                    most_usd,
-                    pause_work,
-                    stop.in_time(most_work),
-                    fills,
-                    prices,
-                    core,
-                    lines,
-                    tracking,
-                    fresh_memo("dead ends"),
-                    listing,
-                )
-                stop.count(tracking.work[0])
-                shape_lines.vain_work += 0 if math.isfinite(listing.usd[0]) else tracking.work[0]
-                is_done &= has_ended
+        is_done = self._search(fills, listing, most_usd, most_work, stop)
         floors_usd = {x: min(usd, float(listing.usd[-1])) for x, usd in self._floors_usd.items()}
-        self._floors_usd = floors_usd
-        self.bound_usd = max(self.bound_usd, min(floors_usd.get(x, 0.0) for x in fabric.lines))
+        self._floors_usd, self.bound_usd = floors_usd, max(self.bound_usd, min(floors_usd.values()))
         found = np.isfinite(listing.usd)
         by_hall = map(tuple, listing.fills[found][:, np.argsort(order)].tolist())
         listed = [
@@ -221,3 +172,60 @@ class Candidate:
         ]
         self.seen += [one.hall_nodes for one in listed]
         return listed, is_done
+
+    def _search(
+        self, fills: Fills, listing: Listing, most_usd: float, most_work: float, stop: StoppingRule
+    ) -> bool:
+        """In each order of the jobs, from its floor on. Returns whether none was cut short."""
+        fabric, space = self.fabric, self.fabric.bounds.space
+        nodes, rooms, core = space.context.nodes, most_nodes(fills.usd), self._core_limits()
+        fills, size, is_done = fills.in_order(space.hall_order), core.island_nodes, True
+        prices_with = cache(lambda islands: fill_prices(fills, nodes, size, islands, most_usd))
+        # Where cost takes of the score, a higher floor leaves the jobs less time.
+        pause_work = PAUSE_WORK if fabric.scored_usd(1.0) else math.inf
+        for own in fabric.kind.lines:
+            floor_usd = max(self.bound_usd, self._floors_usd.get(own, 0.0))
+            if fabric.scored_usd(floor_usd) >= own.lineless_usd(fabric.most_islands):
+                floor_usd = math.inf
+            wanted_usd = min(most_usd + CENT / 4, listing.usd[-1], 1e300)
+            if floor_usd <= wanted_usd:
+                prices = prices_with(own.least_islands(fabric.scored_usd(floor_usd)))
+                floor_usd = max(floor_usd, prices.bound_usd)
+            self._floors_usd[own] = floor_usd
+            if floor_usd > wanted_usd:
+                continue
+            reached_usd = math.inf
+            for tracking in own.trackings(fabric.scored_usd(floor_usd), fabric.network):
+                campus_s = site_bounds.least_campus_latency_s(space.context, self.core, rooms)
+                reached_usd, has_ended = list_cheapest_fills(
+                    nodes,
+                    floor_usd,
+                    most_usd,
+                    pause_work,
+                    stop.in_time(most_work),
+                    fills,
+                    prices,
+                    core,
+                    new_lines(rooms, size, fabric.most_islands, campus_s, len(tracking.tracks)),
+                    tracking,
+                    fresh_memo("dead ends"),
+                    listing,
+                )
+                stop.count(tracking.work[0])
+                is_vain, is_done = math.isinf(listing.usd[0]), is_done and has_ended
+                own.vain_work += is_vain * (tracking.work[0] + SEARCH_WORK)
+            self._floors_usd[own] = reached_usd
+        return is_done
+
+    def _core_limits(self) -> CoreLimits:
+        shape, space = self.fabric.shape, self.fabric.bounds.space
+        latencies_s = site_bounds.hall_latencies_s(space.context, self.core)[space.hall_order]
+        return CoreLimits(
+            hall=space.hall_order.tolist().index(self.core),
+            stage=stage_of(shape, space.context.links, int(shape.top)),
+            cages=int(shape.core_cages),
+            islands=int(shape.children[shape.top]),
+            island_nodes=self.fabric.island_nodes,
+            latencies_s=latencies_s,
+            nearest_first=np.argsort(latencies_s, kind="stable"),
+        )

@@ -120,21 +120,13 @@ def _keep(listing: Listing, by_hall: Ints, usd: float) -> None:
 
 @borrowing
 def _finish_line(
-    depth: int,
-    campus_s: float,
-    path: Path,
-    fills: Fills,
-    core: CoreLimits,
-    tracking: Tracking,
-    listing: Listing,
+    node: Node, by_hall: Ints, fills: Fills, core: CoreLimits, listing: Listing
 ) -> None:
-    """Lists a whole line, unless it is known or fails on something that takes all its halls."""
-    node, by_hall = path.nodes[depth], path.by_hall
+    """Lists a whole line, unless it is known or the core hall cannot power its trunks."""
     if (
         node.far_end_w <= fills.core_spare_w[by_hall[core.hall]] + SPARE_W
         and not _has_row(listing.rejected, len(listing.rejected), by_hall)
         and not _has_row(listing.fills, len(listing.fills), by_hall)
-        and line_passes(tracking, path.lines.fills[:depth], campus_s, path.lines.alive[depth])
     ):
         usd = 0.0
         for hall in range(len(by_hall)):
@@ -302,7 +294,7 @@ def _search(
     halls, depth, work, lines = len(path.is_used), 0, tracking.work, path.lines
     root = path.nodes[0]
     root.cap, root.open_usd, root.shift = len(costs.by_nodes_usd) * halls, math.inf, SHIFTS
-    lowest_key = 0
+    lowest_key, has_failed = 0, False
     for hall in range(halls):
         path.is_used[hall], path.by_hall[hall] = False, 0
     while work[0] < most_work:
@@ -361,11 +353,16 @@ def _search(
         child.cap, child.first, child.end, child.shift = key, node.end, node.end, node.shift
         depth += 1
         path.is_used[hall], path.by_hall[hall] = True, held
-        if left:
+        # Halls that the jobs bear one by one may be too much together. Few lines fail so.
+        if (has_failed or not left) and not line_passes(
+            tracking, lines.fills[:depth], campus_s, lines.alive[depth]
+        ):
+            child.open_usd, has_failed = least_usd, True
+        elif left:
             lowest_key = tried_key
         else:
             child.open_usd = least_usd
-            _finish_line(depth, campus_s, path, fills, core, tracking, listing)
+            _finish_line(child, path.by_hall, fills, core, listing)
     return False
 
 
