@@ -21,9 +21,7 @@ SLOW_UPLINKS = {"queue_pairs": 2, "uplink_gbps": 200}
 def print_table(title: str, rows: list[Comparison]) -> None:
     gpus = [row.gpus for row in rows]
     print(f"\n{title}: {len({row.seed for row in rows})} fabrics, {min(gpus)} to {max(gpus)} GPUs")
-    print(
-        "| Runs | Count | Mean error | Bias | Worst error | Within 5% |\n|---|---|---|---|---|---|"
-    )
+    tables.header("Runs", "Count", "Mean error", "Bias", "Worst error", "Within 5%")
     groups = defaultdict(list)
     for label in ("{0.access}", "{0.placement}", "{0.collective}", "{0.ratio:g}:1", "all"):
         for row in rows:
@@ -35,8 +33,8 @@ def print_table(title: str, rows: list[Comparison]) -> None:
         sizes = [abs(error) for error in errors]
         within = sum(size <= 0.05 for size in sizes)
         worst = max(errors, key=abs)
-        means = f"{mean(sizes):.1%} | {mean(errors):+.1%}"
-        print(f"| {name} | {len(sizes)} | {means} | {worst:+.1%} | {within} |")
+        means = f"{mean(sizes):.1%}", f"{mean(errors):+.1%}"
+        tables.row(name, len(sizes), *means, f"{worst:+.1%}", within)
     print("Worst:", max(rows, key=lambda row: abs(row.error)), flush=True)
 
 

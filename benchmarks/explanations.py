@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from generated import ordinary_instance
+from tables import header, row
 
 import fabopt
 
@@ -48,8 +49,8 @@ def cpu_s(instance, explain):
 
 
 if __name__ == "__main__":
-    print("| Instance | Solve without | Explanation |\n|---|---|---|")
+    header("Instance", "Solve without", "Explanation")
     for label, data in CASES.items():
         instance = fabopt.parse_instance(data)
         without_s = cpu_s(instance, "none")
-        print(f"| {label} | {without_s:.2f} | {cpu_s(instance, 'quick') - without_s:.2f} |")
+        row(label, f"{without_s:.2f}", f"{cpu_s(instance, 'quick') - without_s:.2f}")

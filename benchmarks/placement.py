@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tables import header
+import tables
 
 import fabopt
 from fabopt.host_lists import expand_hosts
@@ -135,7 +135,7 @@ def main() -> None:
                     flush=True,
                 )
     print("\nLeast / median / most")
-    header(
+    tables.header(
         *("Job", "Gap within 0.5%", "Worst gap", "Most CPU s", "Slurm is enough"),
         *("Exposed traffic over baseline", "Over greedy", "Step time over baseline"),
     )
@@ -144,11 +144,7 @@ def main() -> None:
         spreads = [" / ".join(f"{x:.2f}" for x in np.quantile(r, [0, 0.5, 1])) for r in ratios]
         proven = f"{np.count_nonzero(gaps <= 0.005)} of {len(gaps)}"
         enough = sum(row.step_over_baseline * 1.005 >= 1 for row in found)
-        print(
-            f"| {name} | {proven} | {gaps.max():.2%} | {cpus_s.max():.1f} | {enough} |",
-            " | ".join(spreads),
-            "|",
-        )
+        tables.row(name, proven, f"{gaps.max():.2%}", f"{cpus_s.max():.1f}", enough, *spreads)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ VARIANT_SIZES = {16_384: (3,), 100_000: (40,), 500_000: (30, 115)}
 
 
 def print_agreement() -> None:
-    print("| Case | GPUs | Spares | Closed form | Simulated | Difference |\n" + "|---" * 6 + "|")
+    header("Case", "GPUs", "Spares", "Closed form", "Simulated", "Difference")
     cases = [("default", Reliability(), {}, SIZES)]
     cases += [(name, *variant, VARIANT_SIZES) for name, variant in VARIANTS.items()]
     largest = defaultdict[tuple[str, bool], float](float)
@@ -50,11 +50,8 @@ def print_agreement() -> None:
                 cluster = h100_cluster(gpus, **options)
                 stops = max(100_000, 2 * gpus)
                 closed, simulated = compare(settings, *cluster, spares, stops)
-                print(
-                    f"| {name} | {gpus:,} | {spares} | {closed:.4f} | {simulated:.4f} "
-                    f"| {closed / simulated - 1:+.2%} |",
-                    flush=True,
-                )
+                goodputs = f"{closed:.4f}", f"{simulated:.4f}", f"{closed / simulated - 1:+.2%}"
+                row(name, f"{gpus:,}", spares, *goodputs)
                 key = GROUPS[name], gpus > 100_000
                 largest[key] = max(largest[key], abs(closed / simulated - 1))
     print()

@@ -11,7 +11,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from generated import generated_instance, ordinary_instance
-from tables import header
+from tables import header, row
 
 import fabopt
 
@@ -42,18 +42,17 @@ def solved(kind: str, seed: int) -> Result:
     return Result(group, solution.status, gap, seconds)
 
 
-def table_row(name: str, results: list[Result]) -> str:
+def print_class(name: str, results: list[Result]) -> None:
     counts = Counter(result.status for result in results)
     gaps = [result.gap for result in results if result.status == "feasible"]
-    cells = [
+    row(
         name,
         *(counts[status] for status in STATUSES),
         f"{(counts['optimal'] + counts['infeasible']) / len(results):.0%}",
         f"{max(gaps):.1%}" if gaps else "",
         f"{statistics.median(result.seconds for result in results):.1f} s",
         f"{max(result.seconds for result in results):.1f} s",
-    ]
-    return "| " + " | ".join(map(str, cells)) + " |"
+    )
 
 
 def main() -> None:
@@ -68,8 +67,8 @@ def main() -> None:
     results = [solved(options.kind, seed) for seed in seeds]
     header("Class", *STATUSES, "Settled", "Widest gap", "Median", "Longest")
     for group in sorted({result.group for result in results}):
-        print(table_row(group, [result for result in results if result.group == group]))
-    print(table_row("All", results))
+        print_class(group, [result for result in results if result.group == group])
+    print_class("All", results)
 
 
 if __name__ == "__main__":

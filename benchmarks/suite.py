@@ -160,7 +160,7 @@ def exhaustive(_: Path, __: argparse.Namespace) -> None:
     )
     started = time.perf_counter()
     (sizing,) = Problem(instance, fabopt.catalog_of(instance)).sizings
-    space, results = DesignSpace(sizing), []
+    space, results = DesignSpace(sizing, StoppingRule(0, math.inf)), []
     for shape in _every_shape(space):
         design = space.design(shape, 0, (sizing.nodes,))
         if design.footprints["holds_nodes"][0] and design.footprints["holds_core"][0]:

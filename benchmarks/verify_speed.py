@@ -6,6 +6,8 @@ Usage: python benchmarks/verify_speed.py
 import resource
 import time
 
+from tables import header, row
+
 import fabopt
 from fabopt.fabric.costing.bill import Bill
 from fabopt.fabric.wiring import graph_of
@@ -16,7 +18,7 @@ from fabopt.verification.verify import Known, verify_with
 
 
 def main() -> None:
-    print("| GPUs | Links | Inside `solve` | Alone | Peak memory |\n|---|---|---|---|---|")
+    header("GPUs", "Links", "Inside `solve`", "Alone", "Peak memory")
     for gpus in (1_024, 98_304, 524_288):
         job = {"model": "llama3-70b", "seq_len": 8192, "global_batch": gpus // 2}
         fabric = {"rails": 8, "leaf_position": "middle-of-row", "leaf_oversubscription": 1}
@@ -34,7 +36,7 @@ def main() -> None:
                 raise SystemExit(problems[0])
             times_s.append(f"{time.process_time() - start_s:.3f} s")
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(f"| {gpus:,} | {links:,} | {' | '.join(times_s)} | {peak_mb} MB |")
+        row(f"{gpus:,}", f"{links:,}", *times_s, f"{peak_mb} MB")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from tables import header, row
 
 import fabopt
 from fabopt.csv_text import write_csv
@@ -79,23 +80,22 @@ def step_cells(links: Path) -> list[str]:
     return cells
 
 
-def row(name: str, links: Path, usd: float) -> None:
+def print_fabric(name: str, links: Path, usd: float) -> None:
     fabric = fabopt.read_fabric(links)
     switches = len(fabric.names) - fabric.graph.hierarchy.hosts
     cells = name, f"{switches:,}", f"{len(fabric.cables):,}", f"${usd / 1e6:.1f}M"
-    print("| " + " | ".join([*cells, *step_cells(links)]) + " |", flush=True)
+    row(*cells, *step_cells(links))
 
 
 def main() -> None:
-    print("| Fabric | Switches | Links | Compute network | Step, hashed | Step, adaptive |")
-    print("|---|---|---|---|---|---|")
+    header("Fabric", "Switches", "Links", "Compute network", "Step, hashed", "Step, adaptive")
     with tempfile.TemporaryDirectory() as folder:
         links = Path(folder, "links.csv")
         for name, changes in OURS.items():
             ours = fabopt.solve(fabopt.parse_instance(CLUSTER | changes), explain="none")
             assert {tier.switch for tier in ours.fabric.tiers} == {SWITCH}
             fabopt.export_solution(ours, "links", links)
-            row(
+            print_fabric(
                 f"{name}: {ours.fabric.tier_count} tiers",
                 links,
                 ours.cost.by_network["compute"],
@@ -103,7 +103,7 @@ def main() -> None:
         links = Path(folder, "zcube.csv")
         write_csv(links, ("a_device", "a_port", "b_device", "b_port", "gbps"), zcube_links())
         usd, least_usd = zcube_usd(ours)
-        row("ZCube(128,2)", links, usd)
+        print_fabric("ZCube(128,2)", links, usd)
     print(f"\nWith every link at its shortest, ZCube would cost ${least_usd / 1e6:.1f}M.")
 
 

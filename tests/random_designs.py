@@ -13,6 +13,7 @@ from fabopt.search.candidates.design_space import DesignSpace
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.candidates.tiers import Output, Sweep, add_tier
 from fabopt.search.problem import Problem
+from fabopt.stopping import StoppingRule
 from fabopt.structs import new_record, new_table
 
 ROOM = 8192
@@ -21,7 +22,9 @@ ROOM = 8192
 def space_of(data):
     """Of its cheapest servers."""
     instance = fabopt.parse_instance(data)
-    return DesignSpace(Problem(instance, fabopt.catalog_of(instance)).sizings[0])
+    return DesignSpace(
+        Problem(instance, fabopt.catalog_of(instance)).sizings[0], StoppingRule(0, math.inf)
+    )
 
 
 def random_designs(space, rng, shapes=10):

@@ -25,8 +25,8 @@ from fabopt.search.candidates.candidate import Candidate, FinishedShape, Listed,
 from fabopt.search.candidates.listing import Finished, Listing, Subset
 from fabopt.search.candidates.shape_queue import ShapeQueue
 from fabopt.search.evaluation import Evaluation, evaluate
-from fabopt.search.line.fill_search import CENT
 from fabopt.search.line.network_kinds import NetworkKinds
+from fabopt.search.line.next_fills import CENT
 from fabopt.search.ties import TieRank
 from fabopt.stopping import StoppingRule
 from fabopt_formulations.design_master import MasterProblem

@@ -76,7 +76,7 @@ class Problem:
 
     def space(self, sizing: Sizing, stop: StoppingRule) -> DesignSpace:
         if sizing not in self._spaces:
-            self._spaces[sizing] = DesignSpace(sizing)
+            self._spaces[sizing] = DesignSpace(sizing, stop)
         # Counted each time, so that an answer does not depend on what was asked before.
         stop.count(self._spaces[sizing].setup_work)
         return self._spaces[sizing]

@@ -23,7 +23,6 @@ from fabopt.stopping import StoppingRule
 FIRST_WORK = 500_000
 """For each probe. It is doubled whenever a turn of both ends leaves the gap open."""
 DESCENT_SHARE = 3
-NEAR, NEAR_SHARE, FAR_SHARE = 1.02, 0.5, 0.5
 LEAST_TIE_WORK, MOST_TIE_WORK = 400_000, 5_000_000
 """For each search among the designs within the gap, and for all of them."""
 FINEST_PROBE, LEAST_START = 0.001, 1.05
@@ -107,10 +106,7 @@ class Proof:
         return Question(self.problem, limit, self.budget, self.stop)
 
     def _narrow_gap(self, work: float) -> None:
-        is_near = self.best and self.best.score <= self.least_score * NEAR
-        self._raise_bound(
-            work if self._descent is None else work * (NEAR_SHARE if is_near else FAR_SHARE)
-        )
+        self._raise_bound(work if self._descent is None else work / 2)
         with self.stop.allowing(DESCENT_SHARE * work):
             self._descend()
         self.stop.check()

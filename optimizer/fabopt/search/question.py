@@ -13,8 +13,8 @@ from fabopt.search.candidates.listing import Subset
 from fabopt.search.candidates.shortlist import has_many_models
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.fabric_search import FabricSearch, Incumbent, Window
-from fabopt.search.line.fill_search import CENT
 from fabopt.search.line.network_kinds import NetworkKinds
+from fabopt.search.line.next_fills import CENT
 from fabopt.search.problem import Problem
 from fabopt.search.sizing import Sizing
 from fabopt.search.ties import TieRank
@@ -23,7 +23,7 @@ from fabopt.stopping import StoppingRule
 ROUNDING = 1e-12
 FIRST_TURN = 300_000
 """The work that each search gets before the next has its turn. It doubles with each lap."""
-FAST_TURN = 100_000
+FAST_TURN = 250_000
 SPARES_LAG = 8
 START_WORK = 20_000
 """What it takes to start the search of a sizing, about."""

@@ -23,6 +23,7 @@ from fabopt.fabric.records import (
 from fabopt.fabric.stages import ceil_div
 from fabopt.jit import inlined, kernel
 from fabopt.search.bounds.hall_fills import best_prices
+from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints, Table
 
 REMOTE, CORE = range(2)
@@ -50,7 +51,7 @@ class SideFloors(NamedTuple):
     """By core hall, what it draws for each node in another hall."""
 
 
-def side_floors(context: DesignContext) -> SideFloors:
+def side_floors(context: DesignContext, stop: StoppingRule) -> SideFloors:
     halls, site, load = context.halls, context.site, context.side_load
     sizes = 2, len(halls), site.max_hall_nodes + 1
     floors = SideFloors(
@@ -85,6 +86,7 @@ def side_floors(context: DesignContext) -> SideFloors:
     islands, stride = np.zeros(sizes[1:], np.int64), int(site.service_nodes)
     steps = np.outer(halls["max_nodes"], np.arange(ROOM_STEPS + 1)) // ROOM_STEPS
     for core in range(len(halls)):
+        stop.count(0)  # Dozens of very large halls take seconds.
         costs = _costs_with_core(core, links, halls, site, load._replace(stages=stages), floors)
         prices = best_prices(costs, islands, context.nodes, stride, 0, -np.inf)
         floors.usd[core] = prices.bound_usd

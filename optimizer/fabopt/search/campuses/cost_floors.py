@@ -7,7 +7,7 @@ from fabopt.instance.instance import Budget
 from fabopt.search.campuses.fabrics import UNLIMITED_USD, CampusFabrics, Effort
 from fabopt.search.campuses.outlines import Outline, Outlines
 from fabopt.search.campuses.plans import node_splits, spares_of
-from fabopt.search.line.fill_search import CENT
+from fabopt.search.line.next_fills import CENT
 from fabopt.search.sizing import Sizing
 from fabopt.solution.campuses.holding import Holding
 from fabopt.stopping import StoppingRule

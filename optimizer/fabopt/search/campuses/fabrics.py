@@ -12,7 +12,7 @@ from fabopt.instance.job import Job
 from fabopt.search.campuses.pacing import first_step
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.fabric_search import Incumbent
-from fabopt.search.line.fill_search import CENT
+from fabopt.search.line.next_fills import CENT
 from fabopt.search.problem import Problem
 from fabopt.search.question import ROUNDING, Question
 from fabopt.search.sizing import Sizing

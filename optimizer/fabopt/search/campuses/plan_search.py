@@ -23,7 +23,7 @@ from fabopt.search.campuses.fabrics import CampusFabrics, Effort
 from fabopt.search.campuses.outlines import Outline, Outlines
 from fabopt.search.campuses.plans import Plan, fitted_splits, node_splits, plans_on
 from fabopt.search.campuses.site_design import SiteDesign, chosen_by_master
-from fabopt.search.line.fill_search import CENT
+from fabopt.search.line.next_fills import CENT
 from fabopt.search.question import ROUNDING
 from fabopt.search.sizing import Sizing
 from fabopt.solution.campuses.holding import Holding

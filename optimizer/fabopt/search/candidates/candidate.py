@@ -17,8 +17,9 @@ from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.line.completion import new_lines
-from fabopt.search.line.fill_search import CENT, Listing, list_cheapest_fills
+from fabopt.search.line.fill_search import Listing, list_cheapest_fills
 from fabopt.search.line.network_kinds import NetworkKind, NetworkKinds
+from fabopt.search.line.next_fills import CENT
 from fabopt.search.line.order_lines import OrderLines
 from fabopt.search.line.reduced_costs import CoreLimits
 from fabopt.search.memo import fresh_memo

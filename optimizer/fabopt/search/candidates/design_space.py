@@ -24,17 +24,18 @@ from fabopt.search.candidates.partials import (
 )
 from fabopt.search.candidates.tier_rules import Parts
 from fabopt.search.sizing import Sizing
+from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints
 
 SETUP_WORK, HALL_PAIR_WORK, NODE_WORK = 6_000, 3, 0.06
 
 
 class DesignSpace:
-    def __init__(self, sizing: Sizing) -> None:
+    def __init__(self, sizing: Sizing, stop: StoppingRule) -> None:
         self.sizing = sizing
         self.context = context = sizing.context
         halls, fabric = context.halls, sizing.instance.fabric
-        self.side_floors = side_floors(context)
+        self.side_floors = side_floors(context, stop)
         self._sides_w = least_sides_w(context, self.side_floors)
         leave_power_for_sides(context, self._sides_w)
         trunks = trunk_floors(context, self.side_floors)

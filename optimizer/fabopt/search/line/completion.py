@@ -12,14 +12,7 @@ import numpy as np
 from fabopt.fabric.stages import ceil_div
 from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.site_bounds import NO_FILL, least_fill
-from fabopt.search.line.tracks import (
-    ALL_ALIVE,
-    ALL_GRADES,
-    AfterHall,
-    Tracking,
-    follow_hall,
-    line_passes,
-)
+from fabopt.search.line.tracks import ALL_ALIVE, ALL_GRADES, AfterHall, Tracking, follow_hall
 from fabopt.search.memo import Memo, find, fresh_memo, mixed, store
 from fabopt.structs import Ints, Struct, Table, new_table
 
@@ -43,8 +36,6 @@ class Prefix(Struct):
     """No smaller next fill leads to an end. Nor does this one, once the search is back here."""
     passed: int
     """One that does, or `NO_FILL`."""
-    is_particular: bool
-    """Whether something failed for the very halls before it, which its state does not tell."""
 
 
 class Lines(NamedTuple):
@@ -55,8 +46,6 @@ class Lines(NamedTuple):
     island_nodes: int
     most_islands: int
     campus_s: float
-    is_exact: bool
-    """Whether pieces in mid-hall count in full, and halls together as well as one by one."""
     plain_work: float
     """Most searches for fills end within this, sooner than if they asked about each line."""
     known: Memo
@@ -66,12 +55,7 @@ class Lines(NamedTuple):
 
 
 def new_lines(
-    rooms: Ints,
-    island_nodes: int,
-    most_islands: int,
-    campus_s: float,
-    tracks: int,
-    is_exact: bool = False,
+    rooms: Ints, island_nodes: int, most_islands: int, campus_s: float, tracks: int
 ) -> Lines:
     depths = len(rooms) + 2
     return Lines(
@@ -79,7 +63,6 @@ def new_lines(
         int(island_nodes),
         int(most_islands),
         float(campus_s),
-        is_exact,
         PLAIN_WORK,
         fresh_memo("completions"),
         new_table(Prefix, depths),
@@ -102,15 +85,12 @@ def enter_prefix(
 ) -> None:
     prefix, left = lines.prefixes[depth], nodes - line
     prefix.line, prefix.islands, prefix.jobs = line, islands, after.state * after.is_plain
-    jobs, prefix.is_particular = after.state + lines.is_exact * after.waiting, False
-    prefix.state = _place_digest(lines, jobs, depth, islands, left)
+    prefix.state = _place_digest(lines, after.state, depth, islands, left)
     prefix.most = min(most, left, lines.rooms[depth]) if depth < len(lines.rooms) else 0
     slot = find(lines.known, prefix.state)
     if slot >= 0:
-        prefix.tried, prefix.passed = (
-            lines.known.entries[slot].first,
-            lines.known.entries[slot].second,
-        )
+        known = lines.known.entries[slot]
+        prefix.tried, prefix.passed = int(known.first), int(known.second)
     else:
         prefix.tried, prefix.passed = least_fill(lines.rooms, depth, left) - 1, NO_FILL
 
@@ -143,13 +123,10 @@ def can_complete(lines: Lines, first: int, tracking: Tracking, most_work: float)
                 store(known, before.state, before.tried - 1, before.tried)
             return YES
         if prefix.tried >= prefix.most:
-            if not prefix.is_particular:
-                store(known, prefix.state, prefix.tried, prefix.passed)
+            store(known, prefix.state, prefix.tried, prefix.passed)
             if depth == first:
                 return NO
-            if prefix.is_particular:
-                lines.prefixes[depth - 1].is_particular = True
-            elif (prefix.jobs or not lines.is_exact) and _has_lost_none(lines, depth, tracking):
+            if _has_lost_none(lines, depth, tracking):
                 # No other hall that ends here can do better, and none need be followed.
                 jobs, held = ~lines.prefixes[depth - 1].jobs, lines.fills[depth - 1]
                 place = _place_digest(lines, jobs, depth, prefix.islands, left)
@@ -170,16 +147,10 @@ def can_complete(lines: Lines, first: int, tracking: Tracking, most_work: float)
             alive[track] = lines.alive[depth, track]
         fills, line = lines.fills[: depth + 1], prefix.line + held
         fewest_next = ceil_div(left, max(halls - depth - 1, 1))
-        after = follow_hall(
-            tracking, fills, line, fewest_next, lines.campus_s, lines.is_exact, alive
-        )
+        after = follow_hall(tracking, fills, line, fewest_next, lines.campus_s, False, alive)
         if after.state:
             depth += 1
             enter_prefix(lines, depth, line, islands, after, held, nodes)
-            child = lines.prefixes[depth]
-            is_open = lines.is_exact and (child.tried < child.most or left == 0)
-            if is_open and not line_passes(tracking, fills, lines.campus_s, alive):
-                depth, prefix.is_particular = depth - 1, True
     return UNDECIDED
 
 

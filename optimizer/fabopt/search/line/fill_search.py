@@ -5,31 +5,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fabopt.fabric.stages import ceil_div, fullest_cages
+from fabopt.fabric.stages import ceil_div
 from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.hall_fills import SPARE_W, Fills, Prices
 from fabopt.search.line.completion import NO, UNDECIDED, Lines, can_complete, enter_prefix
+from fabopt.search.line.next_fills import (
+    CENT,
+    NEXT_FILL,
+    NODE,
+    Node,
+    Path,
+    list_next_band,
+    pop_cheapest,
+    step_down,
+    unnamed_fill,
+)
 from fabopt.search.line.reduced_costs import (
     SHIFTS,
     CoreLimits,
     Costs,
-    housing_usd,
     least_campus_s,
-    over_least_usd,
     reduced_costs,
-    top_stage_usd,
 )
 from fabopt.search.line.tracks import AfterHall, Tracking, follow_hall, line_passes
 from fabopt.search.memo import Memo, find, mixed, store
-from fabopt.structs import Flags, Floats, Ints, Struct, Table, dtype_of
+from fabopt.structs import Floats, Ints
 
-CENT = 0.01
-ASKING_SHARE = 4.0
 FIRST_SLACK = 3e-4
-"""Of the cost: how far above the bound it looks at first. """
+"""Of the cost: how far above the bound the first pass looks."""
 QUICK_RISE, SLOW_RISE, QUICK_WORK = 4.0, 2.0, 1_000
+"""The next pass looks so many times as far, after one that took less work than this or more."""
+BAND_FILLS = 30.0
+"""Over the number of fills, the share of the cost that a node's first band spans."""
 DIVING_SHARE = 0.25
-SCAN_WORK, HOUSING_WORK, CHILD_WORK, FOLLOW_WORK = 0.012, 0.005, 0.02, 0.3
+"""Of the work. If a pass is cut short, this goes into any line up to the highest cost."""
+ASKING_SHARE = 4.0
+"""Asking whether lines can be finished may take so many times the work of all else."""
+FOLLOW_WORK = 0.3
 
 
 class Listing(NamedTuple):
@@ -39,58 +51,6 @@ class Listing(NamedTuple):
     usd: Floats
     """In rising order; inf for a row that is still free."""
     rejected: Ints
-
-
-class Node(Struct):
-    """The line up to some hall."""
-
-    hall: int
-    line: int
-    islands: int
-    cages: int
-    far_end_w: float
-    reduced_usd: float
-    furthest_s: float
-    next_furthest_s: float
-    used: int
-    """A hash of its halls."""
-    jobs: int
-    """A hash of what bears on the jobs that go on."""
-    state: int
-    """A hash of all that bears on how it can go on."""
-    cap: int
-    """Later halls come in falling order of nodes and then rank, and all below this."""
-    first: int
-    """With the next, its range of the options."""
-    end: int
-    shift: int
-    open_usd: float
-    """The least reduced cost of a line below that did not fail for the later halls alone."""
-
-
-class Option(Struct):
-    """A next fill that is still to be tried."""
-
-    usd: float
-    """The least reduced cost of a line through it."""
-    key: int
-    """Its place in the falling order of nodes and then rank."""
-
-
-NODE, OPTION = dtype_of(Node), dtype_of(Option)
-
-
-class Path(NamedTuple):
-    """By depth, the line that is being tried."""
-
-    nodes: Table[Node]
-    options: Table[Option]
-    lines: Lines
-    """With its fills, and the options that are alive."""
-    is_used: Flags
-    """By hall, as is the next."""
-    by_hall: Ints
-    asked_work: Floats
 
 
 @borrowing
@@ -135,19 +95,6 @@ def _finish_line(
 
 
 @inlined
-def _step_down(
-    node: Node, child: Node, hall: int, held: int, fills: Fills, core: CoreLimits
-) -> None:
-    islands, away_s = fills.islands[hall, held], core.latencies_s[hall]
-    child.hall, child.line, child.islands = hall, node.line + held, node.islands + islands
-    child.cages = node.cages + (fullest_cages(core.stage, islands) if core.stage.fan else 0)
-    child.far_end_w = node.far_end_w + fills.far_end_w[hall, held]
-    child.furthest_s = max(node.furthest_s, away_s)
-    child.next_furthest_s = max(node.next_furthest_s, min(node.furthest_s, away_s))
-    child.used, child.open_usd = node.used ^ mixed(hall, -1), math.inf
-
-
-@inlined
 def _follow(
     path: Path, depth: int, held: int, left: int, campus_s: float, tracking: Tracking
 ) -> AfterHall:
@@ -162,21 +109,18 @@ def _follow(
 
 
 @inlined
-def _unpaid_islands(spare_usd: float, prices: Prices, lines: Lines) -> int:
-    """Each island beyond the fewest has its price, so of the most only some can be paid for."""
-    if prices.island_usd < CENT:
-        return 0
-    extra = int(min(spare_usd / prices.island_usd + 1e-9, lines.most_islands))
-    return max(lines.most_islands - prices.fewest_islands - extra, 0)
-
-
-@inlined
 def _may_go_on(
-    path: Path, depth: int, held: int, left: int, islands: int, tracking: Tracking, most_work: float
+    path: Path,
+    depth: int,
+    held: int,
+    fill: int,
+    islands: int,
+    left: int,
+    tracking: Tracking,
+    most_work: float,
 ) -> bool:
     """Whether a line may be finished after this fill, whichever hall takes it."""
     lines, line = path.lines, path.nodes[depth].line + held
-    fill = _fill_digest(path.nodes[depth], depth, held, islands)
     slot = find(lines.known, fill)
     if slot >= 0:
         return bool(lines.known.entries[slot].first)
@@ -195,87 +139,6 @@ def _may_go_on(
     return answer != NO
 
 
-@inlined
-def _fill_digest(node: Node, depth: int, held: int, islands: int) -> int:
-    return mixed(node.jobs, node.line + (islands << 22) + (depth << 44)) + held
-
-
-@inlined
-def _islands_with(node: Node, held: int, spare_usd: float, prices: Prices, lines: Lines) -> int:
-    """Those of the line with this fill, and those of the most that it cannot pay for."""
-    islands = node.islands + ceil_div(held, lines.island_nodes)
-    return islands + _unpaid_islands(spare_usd, prices, lines)
-
-
-@borrowing
-def _sift_down(options: Table[Option], first: int, end: int, place: int) -> None:
-    """In a heap with the cheapest at `first`."""
-    usd, key = options[place].usd, options[place].key
-    while 2 * place - first + 1 < end:
-        lower = 2 * place - first + 1
-        lower += lower + 1 < end and options[lower + 1].usd < options[lower].usd
-        if options[lower].usd >= usd:
-            break
-        options[place] = options[lower]
-        place = lower
-    options[place].usd, options[place].key = usd, key
-
-
-@borrowing
-def _list_options(
-    depth: int,
-    left: int,
-    lowest_key: int,
-    slack_usd: float,
-    path: Path,
-    fills: Fills,
-    costs: Costs,
-    prices: Prices,
-    core: CoreLimits,
-    work: Floats,
-) -> None:
-    """The next fills that are cheap enough, from the node's cap down to a key."""
-    node, child, halls = path.nodes[depth], path.nodes[depth + 1], len(path.is_used)
-    spare_usd, shift, is_used = slack_usd - node.reduced_usd, node.shift, path.is_used
-    node.end = node.first
-    fewest = max(lowest_key // halls, ceil_div(left, max(halls - depth, 1)))
-    for held in range(min((node.cap - 1) // halls, left), fewest - 1, -1):
-        work[0] += SCAN_WORK
-        if costs.by_nodes_usd[held] > spare_usd:
-            continue
-        islands = _islands_with(
-            node, held, spare_usd - costs.by_nodes_usd[held], prices, path.lines
-        )
-        slot = find(path.lines.known, _fill_digest(node, depth, held, islands))
-        if slot >= 0 and not path.lines.known.entries[slot].first:
-            continue
-        work[0] += HOUSING_WORK * (halls + 2)
-        housed_usd, shift = housing_usd(costs, is_used, held, left, shift)
-        if housed_usd > spare_usd:
-            break
-        for hall in range(halls):
-            key = held * halls + halls - 1 - hall
-            if is_used[hall] or not lowest_key <= key < node.cap:
-                continue
-            if not housed_usd + over_least_usd(costs, shift, hall, held) <= spare_usd:
-                continue
-            work[0] += CHILD_WORK * (halls + 2)
-            _step_down(node, child, hall, held, fills, core)
-            is_used[hall], usd = True, costs.reduced_usd[hall, held]
-            usd += housing_usd(costs, is_used, held, left - held, shift)[0]
-            if usd <= spare_usd:
-                usd += top_stage_usd(
-                    child.islands, child.cages, held, left - held, is_used, costs, prices, core
-                )
-            is_used[hall] = False
-            if usd <= spare_usd:
-                option, node.end = path.options[node.end], node.end + 1
-                option.usd, option.key = node.reduced_usd + usd, key
-    for place in range((node.first + node.end) // 2 - 1, node.first - 1, -1):
-        _sift_down(path.options, node.first, node.end, place)
-    node.shift = shift
-
-
 @borrowing
 def _search(
     nodes: int,
@@ -292,21 +155,23 @@ def _search(
 ) -> bool:
     """Lists the cheapest lines within the slack, and says whether it finished."""
     halls, depth, work, lines = len(path.is_used), 0, tracking.work, path.lines
-    root = path.nodes[0]
-    root.cap, root.open_usd, root.shift = len(costs.by_nodes_usd) * halls, math.inf, SHIFTS
-    lowest_key, has_failed = 0, False
+    root, band_usd, has_failed = (
+        path.nodes[0],
+        BAND_FILLS * prices.bound_usd / fills.usd.size + 1,
+        False,
+    )
+    root.cap, root.open_usd, root.shift, root.end = fills.usd.size, math.inf, SHIFTS, 0
+    root.listed_usd, root.band_usd = -math.inf, band_usd
     for hall in range(halls):
         path.is_used[hall], path.by_hall[hall] = False, 0
     while work[0] < most_work:
         slack_usd = min(slack_usd, listing.usd[-1] - prices.bound_usd - CENT)
         node, child = path.nodes[depth], path.nodes[depth + 1]
         left = nodes - node.line
-        if lowest_key >= 0:
-            _list_options(
-                depth, left, lowest_key, slack_usd, path, fills, costs, prices, core, work
-            )
-            lowest_key = -1
-        if node.first == node.end or path.options[node.first].usd > slack_usd:
+        if node.first == node.end and node.listed_usd < slack_usd:
+            work[0] += list_next_band(path, depth, left, slack_usd, fills, costs, prices, core)
+            continue
+        if node.first == node.end or path.next_fills[node.first].usd > slack_usd:
             if depth == 0:
                 return True
             if left:
@@ -320,18 +185,14 @@ def _search(
             depth -= 1
             path.nodes[depth].open_usd = min(path.nodes[depth].open_usd, node.open_usd)
             continue
-        least_usd, key = path.options[node.first].usd, path.options[node.first].key
-        node.end -= 1
-        path.options[node.first] = path.options[node.end]
-        _sift_down(path.options, node.first, node.end, node.first)
+        child.least_usd, key = pop_cheapest(path, node)
         held, hall = key // halls, halls - 1 - key % halls
         left -= held
         # What the jobs make of a fill hardly depends on its hall, so that is asked once for all.
-        spare_usd = slack_usd - node.reduced_usd - costs.by_nodes_usd[held]
-        islands = _islands_with(node, held, spare_usd, prices, lines)
-        if not _may_go_on(path, depth, held, left, islands, tracking, most_work):
+        fill, islands = unnamed_fill(path, depth, held, slack_usd, costs, prices)
+        if not _may_go_on(path, depth, held, fill, islands, left, tracking, most_work):
             continue
-        _step_down(node, child, hall, held, fills, core)
+        step_down(node, child, hall, held, fills, core)
         child.reduced_usd = node.reduced_usd + costs.reduced_usd[hall, held]
         path.is_used[hall] = True
         furthest_s = child.furthest_s, child.next_furthest_s
@@ -345,23 +206,23 @@ def _search(
         child.state = mixed(
             child.jobs + child.used, child.line + (child.islands << 22) + (child.cages << 44)
         )
-        slot, tried_key = find(dead_ends, child.state) if left else -1, 0
+        slot, child.lowest_key = find(dead_ends, child.state) if left else -1, 0
         if slot >= 0 and dead_ends.entries[slot].second >= slack_usd - child.reduced_usd:
-            tried_key = int(dead_ends.entries[slot].first)
-            if tried_key >= key:
+            child.lowest_key = int(dead_ends.entries[slot].first)
+            if child.lowest_key >= key:
                 continue
         child.cap, child.first, child.end, child.shift = key, node.end, node.end, node.shift
+        child.listed_usd, child.band_usd = -math.inf, band_usd
         depth += 1
         path.is_used[hall], path.by_hall[hall] = True, held
-        # Halls that the jobs bear one by one may be too much together. Few lines fail so.
-        if (has_failed or not left) and not line_passes(
+        # Halls that the jobs bear one by one may be too much together. Few searches meet that.
+        is_too_slow = (has_failed or left == 0) and not line_passes(
             tracking, lines.fills[:depth], campus_s, lines.alive[depth]
-        ):
-            child.open_usd, has_failed = least_usd, True
-        elif left:
-            lowest_key = tried_key
-        else:
-            child.open_usd = least_usd
+        )
+        has_failed |= is_too_slow
+        if is_too_slow or left == 0:
+            child.open_usd, child.listed_usd = child.least_usd, math.inf
+        if left == 0 and not is_too_slow:
             _finish_line(child, path.by_hall, fills, core, listing)
     return False
 
@@ -383,12 +244,13 @@ def list_cheapest_fills(
 ) -> tuple[float, bool]:
     """Fills `listing` with the cheapest fills up to `most_usd` on which every track passes.
 
-    Returns a cost that all such fills outside it reach, and whether it finished.
+    None is under `least_usd`. It returns after the pass in which it has done `pause_work`, with a
+    cost that all such fills outside the listing reach, and whether no pass was cut short.
     """
     halls, costs = len(fills.usd), reduced_costs(nodes, fills, prices, core)
     path = Path(
         np.zeros(halls + 2, NODE),  # type: ignore[arg-type]
-        np.empty(halls * fills.usd.size + 1, OPTION),  # type: ignore[arg-type]
+        np.empty(halls * fills.usd.size + 1, NEXT_FILL),  # type: ignore[arg-type]
         lines,
         np.zeros(halls, np.bool_),
         np.zeros(halls, np.int64),

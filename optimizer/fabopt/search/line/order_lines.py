@@ -6,17 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from fabopt.search.bounds.job_times import Networks
-from fabopt.search.line.completion import NO, YES, has_line, new_lines
+from fabopt.search.line.completion import NO, UNDECIDED, YES, has_line, new_lines
 from fabopt.search.line.job_orders import JobOrders, OrderFloors
 from fabopt.search.line.later_job import find_junctions
 from fabopt.search.line.tracks import Tracking
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Ints
 
-GLANCE_WORK, FIRST_JUNCTIONS_WORK, FIRST_EXACT_WORK = 300.0, 3_000.0, 30_000.0
-JUNCTIONS_SHARE, ASKING_SHARE = 1.0, 0.5
+GLANCE_WORK, QUICK_JUNCTIONS_WORK, FIRST_JUNCTIONS_WORK = 300.0, 1_500.0, 3_000.0
+JUNCTIONS_SHARE, ASKING_SHARE = 0.3, 0.5
 """Of the work of the searches that either could have spared."""
-GLANCE_DIV = 10
 NOTABLE_RISE = 1.01
 """Where cost takes of the score, a line is sought anew at so many times the cost."""
 
@@ -42,8 +41,8 @@ class OrderLines:
         self._junctions: dict[int, tuple[float, Ints]] = {}
         """By job: the least cost at which they hold, and its row of those in `Tracking`."""
         self._junctions_work, self._junctions_due_work = -1.0, FIRST_JUNCTIONS_WORK
-        self._asked: dict[tuple[float, int, bool], tuple[float, float]] = {}
-        """By limit, islands and exactness: at what cost and work no line was ruled out."""
+        self._asked: dict[tuple[float, int], tuple[float, float]] = {}
+        """By limit and islands: at what cost and work no line was ruled out."""
 
     def lineless_usd(self, islands: int) -> float:
         """From this cost on, no line has at most so many islands."""
@@ -67,38 +66,35 @@ class OrderLines:
             return
         if self.vain_work >= self._junctions_due_work:
             self._find_junctions(least_usd, JUNCTIONS_SHARE * self.vain_work, stop)
-        if self._answer(least_usd, (limit, islands, False), GLANCE_WORK, stop) not in (NO, YES):
+        if self._answer(least_usd, islands, limit, GLANCE_WORK, stop) == UNDECIDED:
             # A later job alone mostly shows why no line is found at a glance.
-            self._find_junctions(least_usd, most_work / GLANCE_DIV, stop)
+            self._find_junctions(least_usd, min(most_work, QUICK_JUNCTIONS_WORK), stop)
         self.lacks_line(least_usd, islands, limit, most_work, stop)
 
     def lacks_line(
         self, least_usd: float, islands: int, limit: float, most_work: float, stop: StoppingRule
     ) -> bool:
         """With at most so many islands, at this cost or more."""
-        earned_work = ASKING_SHARE * self.vain_work
-        answer = self._answer(least_usd, (limit, islands, False), max(most_work, earned_work), stop)
-        if answer == YES and self.vain_work >= FIRST_EXACT_WORK:
-            answer = self._answer(least_usd, (limit, islands, True), earned_work, stop)
-        return answer == NO
+        most_work = max(most_work, ASKING_SHARE * self.vain_work)
+        return self._answer(least_usd, islands, limit, most_work, stop) == NO
 
     def _answer(
-        self, least_usd: float, asked: tuple[float, int, bool], most_work: float, stop: StoppingRule
-    ) -> int | None:
-        """None if it was left undecided before, with about as much work."""
-        _, islands, is_exact = asked
+        self, least_usd: float, islands: int, limit: float, most_work: float, stop: StoppingRule
+    ) -> int:
+        """What was undecided is asked again only with far more work."""
         if least_usd >= self.lineless_usd(islands):
             return NO
-        asked_usd, asked_work = self._asked.get(asked, (-math.inf, 0.0))
+        asked_usd, asked_work = self._asked.get((limit, islands), (-math.inf, 0.0))
         if least_usd <= asked_usd * NOTABLE_RISE and most_work <= 2 * asked_work:
-            return YES if math.isinf(asked_work) else None
+            return YES if math.isinf(asked_work) else UNDECIDED
         for tracking in self.trackings(least_usd, self._network):
             sizes = self._rooms, self._island_nodes, islands
-            lines = new_lines(*sizes, self._campus_s, len(tracking.tracks), is_exact)
+            lines = new_lines(*sizes, self._campus_s, len(tracking.tracks))
             answer = has_line(lines, tracking, stop.in_time(most_work))
             stop.count(tracking.work[0])
+            self.vain_work += tracking.work[0] * (answer == UNDECIDED)
             if answer != NO:
-                self._asked[asked] = least_usd, math.inf if answer == YES else most_work
+                self._asked[limit, islands] = least_usd, math.inf if answer == YES else most_work
                 return answer
         self._lineless_usd[islands] = least_usd
         return NO
