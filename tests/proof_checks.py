@@ -16,6 +16,7 @@ SMALL_SHARES = {
     "fabric_search.MOST_WAITING_BYTES": 6_000,
     "line.order_lines.GLANCE_WORK": 0.0,
     "line.order_lines.FIRST_JUNCTIONS_WORK": 0.0,
+    "line.order_lines.LOST_SHARE": 1.0,
     "line.completion.PLAIN_WORK": 0.0,
     "line.network_kinds.FIRST_FAMILY_WORK": 0.0,
     "candidates.growing.MOST_WAITING_LEAVES": 8,

@@ -61,6 +61,8 @@ class Window(NamedTuple):
     """For the networks."""
     tie_rank: TieRank | None
     """If there is an incumbent: within two cents of `most_usd`, only a lower rank is."""
+    expects_none: bool
+    """If so, all that is of interest will have to be listed, and in one sweep that is quickest."""
 
 
 class _Entry(NamedTuple):
@@ -175,7 +177,7 @@ class FabricSearch:
 
     def _list_shapes(self, wanted_usd: float, window: Window) -> None:
         self._stop.progress.activity, started = "listing fabrics", self._stop.work
-        found = self._listing.advance(wanted_usd, window.most_usd)
+        found = self._listing.advance(wanted_usd, window.most_usd, window.expects_none)
         self._listing_work += self._stop.work - started
         if found:
             self._rough.add(found, min(window.most_usd, 1e300))

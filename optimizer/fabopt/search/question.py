@@ -102,6 +102,8 @@ class Question:
         ]
         self._turn = float(FIRST_TURN)
         self._exact_work = 0.0
+        self._expects_none = False
+        """Once the round sizes of the most promising sizing are ruled out."""
         self.is_settled = False
         """Whether `best` is proven to be the cheapest within the gap, or that there is none."""
 
@@ -169,7 +171,10 @@ class Question:
                 yield from self._take_turn(searches, Subset.ROUND_SIZES, turn)
                 lacks_design = not self.incumbent and self.limit < math.inf
                 has_had_turn = Subset.ROUND_SIZES in searches.started
-                if lacks_design and has_had_turn and self._is_open(searches, Subset.ROUND_SIZES):
+                is_open = has_had_turn and self._is_open(searches, Subset.ROUND_SIZES)
+                is_vain = has_had_turn and not (is_open or self.incumbent)
+                self._expects_none |= is_vain and searches is order[0]
+                if lacks_design and is_open:
                     yield from self._take_turn(
                         searches, Subset.NON_BLOCKING, turn**2 / self._turn / 2
                     )
@@ -237,7 +242,7 @@ class Question:
         elif best:
             total_usd, rank = min(total_usd, best.total_usd + CENT), best.rank
         most_usd = min(network_usd, searches.most_usd, total_usd - searches.sizing.servers_usd)
-        return Window(most_usd, rank)
+        return Window(most_usd, rank, self._expects_none and not best)
 
     def _take(self, found: Incumbent) -> None:
         def rank(evaluation: Evaluation) -> tuple[float, TieRank]:

@@ -13,6 +13,8 @@ ROOM_WORK = 1_000_000
 """For each question whether so many spares fit."""
 GLANCE_WORK = 250_000
 """If those that pay take longer, a design with the fewest is sought, lest the time end first."""
+BISECTING_SHARE = 2
+"""The bisection ends after the work of so many such questions, and leaves time for the design."""
 ALL_SIZES_WORK = 6_000_000
 """For all such questions about one kind of server, where its number is a decision too."""
 
@@ -89,8 +91,8 @@ class SpareSearch:
         if work > ROOM_WORK and not wanted.is_settled and self._ask(sizing, too_many, work).best:
             return True
         # Limits and pins mostly leave room for all or for none.
-        spares = fit + 1
-        while spares < too_many:
+        spares, end = fit + 1, self._stop.work + BISECTING_SHARE * work
+        while spares < too_many and self._stop.work < end:
             if self._ask(sizing, spares, work).incumbent:
                 fit = spares
             else:

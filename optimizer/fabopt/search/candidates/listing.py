@@ -69,16 +69,18 @@ class Listing:
         self._leaves = PartialTopologies(new_table(Shape, 0), new_table(PartialCost, 0))
         self._listed_usd, self._rise = -math.inf, MOST_QUICK_RISE
         self._last_work, self._has_overshot, self._leaves_limit = 0.0, False, bounds.limit
-        self._ceiling_usd = math.inf
+        self._ceiling_usd, self._is_at_once = math.inf, False
         self._next_usd = np.empty(0)
         """By leaf, the least bound that the sweep under way has left out."""
         self._sweep: Iterator[Finished | None] | None = None
 
-    def advance(self, wanted_usd: float, ceiling_usd: float) -> Finished | None:
-        """One batch. A new sweep ends at `wanted_usd`; nothing over the ceiling is ever wanted."""
-        self._ceiling_usd = ceiling_usd
+    def advance(
+        self, wanted_usd: float, ceiling_usd: float, at_once: bool = False
+    ) -> Finished | None:
+        """One batch. Sweeps rise to `wanted_usd`; nothing over the ceiling is ever wanted."""
+        self._ceiling_usd, self._is_at_once = ceiling_usd, at_once
         if self._sweep is None:
-            is_near = self.floor_usd * (1 + 1.3 * self._rise) >= wanted_usd
+            is_near = at_once or self.floor_usd * (1 + 1.3 * self._rise) >= wanted_usd
             self._sweep = self._sweep_to(
                 wanted_usd if is_near else self.floor_usd * (1 + self._rise)
             )
@@ -102,7 +104,7 @@ class Listing:
         for found in self._finish(self._leaves.take(is_due), 1, high_usd):
             work += self._stop.work - started
             yield found
-            is_wide = high_usd > self.floor_usd * (1 + 2 * LEAST_RISE) > 0
+            is_wide = not self._is_at_once and high_usd > self.floor_usd * (1 + 2 * LEAST_RISE) > 0
             if is_wide and work > MOST_GROWTH * max(self._last_work, QUICK_SWEEP_WORK):
                 # It went too far, and starts again. Some shapes will come twice.
                 self._rise = max((high_usd / self.floor_usd - 1) / 4, LEAST_RISE)

@@ -16,6 +16,8 @@ from fabopt.structs import Ints
 GLANCE_WORK, QUICK_JUNCTIONS_WORK, FIRST_JUNCTIONS_WORK = 300.0, 1_500.0, 3_000.0
 JUNCTIONS_SHARE, ASKING_SHARE = 0.3, 0.5
 """Of the work of the searches that either could have spared."""
+LOST_SHARE, REFUND = 0.02, 2
+"""Junctions that are left unfinished may take this of all work, and so many times the others'."""
 NOTABLE_RISE = 1.01
 """Where cost takes of the score, a line is sought anew at so many times the cost."""
 
@@ -101,7 +103,8 @@ class OrderLines:
 
     def _find_junctions(self, least_usd: float, most_work: float, stop: StoppingRule) -> None:
         """Of each job that follows others, unless that takes more work."""
-        if math.isinf(self._junctions_due_work) or most_work <= 2 * self._junctions_work:
+        is_due = math.isfinite(self._junctions_due_work) and most_work > 2 * self._junctions_work
+        if not is_due or self._orders.junctions_lost_work > LOST_SHARE * stop.work:
             return
         self._junctions_work, due_work = most_work, math.inf
         most_work = stop.in_time(most_work)
@@ -116,6 +119,8 @@ class OrderLines:
                     self._junctions[task] = least_usd, row
                     self._asked.clear()
             stop.count(tracking.work[0])
+            share = 1 if due_work < math.inf else -REFUND
+            self._orders.junctions_lost_work += share * tracking.work[0]
         self._junctions_due_work = due_work
 
     def _with_junctions(self, tracking: Tracking, least_usd: float) -> Tracking:
