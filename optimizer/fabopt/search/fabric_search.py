@@ -295,10 +295,10 @@ class FabricSearch:
             self._band_work += self._stop.work - started
             return
         listed, is_done = candidate.list_designs(most_usd, work, self._stop)
-        self._has_missed |= not candidate.seen
-        if not candidate.seen and self._stop.work - started > HARD_LINE_WORK:
-            fabric.raise_islands(candidate.bound_usd, work, self._stop)
         if not candidate.seen:
+            self._has_missed = True
+            if self._stop.work - started > HARD_LINE_WORK:
+                fabric.raise_islands(candidate.bound_usd, work, self._stop)
             fabric.kind.note_vain(self._stop.work - started, least_usd, fabric.most_islands)
         if is_done and not listed and candidate.bound_usd >= most_usd:
             candidate.bound_usd = max(candidate.bound_usd, most_usd + CENT / 2)

@@ -102,8 +102,8 @@ class Question:
         ]
         self._turn = float(FIRST_TURN)
         self._exact_work = 0.0
-        self._expects_none = False
-        """Once the round sizes of the most promising sizing are ruled out."""
+        self._bleak: set[object] = set()
+        """The servers for which the round sizes are ruled out, with their most promising spares."""
         self.is_settled = False
         """Whether `best` is proven to be the cheapest within the gap, or that there is none."""
 
@@ -164,6 +164,7 @@ class Question:
 
     def _steps(self, order: list[_Searches]) -> Iterator[None]:
         """Yields before each step. Later sizings get shorter turns, as do other sizes at first."""
+        leaders = {searches.sizing.size_key: searches for searches in reversed(order)}
         while not self.is_settled:
             turns = list(zip(order, self._turns(order), strict=True))
             for searches, turn in turns:
@@ -173,7 +174,8 @@ class Question:
                 has_had_turn = Subset.ROUND_SIZES in searches.started
                 is_open = has_had_turn and self._is_open(searches, Subset.ROUND_SIZES)
                 is_vain = has_had_turn and not (is_open or self.incumbent)
-                self._expects_none |= is_vain and searches is order[0]
+                if is_vain and leaders[searches.sizing.size_key] is searches:
+                    self._bleak.add(searches.sizing.size_key)
                 if lacks_design and is_open:
                     yield from self._take_turn(
                         searches, Subset.NON_BLOCKING, turn**2 / self._turn / 2
@@ -242,7 +244,7 @@ class Question:
         elif best:
             total_usd, rank = min(total_usd, best.total_usd + CENT), best.rank
         most_usd = min(network_usd, searches.most_usd, total_usd - searches.sizing.servers_usd)
-        return Window(most_usd, rank, self._expects_none and not best)
+        return Window(most_usd, rank, not best and searches.sizing.size_key in self._bleak)
 
     def _take(self, found: Incumbent) -> None:
         def rank(evaluation: Evaluation) -> tuple[float, TieRank]:

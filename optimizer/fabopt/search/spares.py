@@ -20,7 +20,7 @@ ALL_SIZES_WORK = 6_000_000
 
 
 class SpareSearch:
-    """Each sizing takes the spares that pay, or else the most with which it has a design.
+    """Each sizing takes the spares that pay, or else the most with which a design is found.
 
     Its `problem` and `incumbent` agree at any moment.
     """

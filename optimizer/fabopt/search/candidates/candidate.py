@@ -17,7 +17,7 @@ from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.line.completion import new_lines
-from fabopt.search.line.fill_search import Listing, list_cheapest_fills
+from fabopt.search.line.fill_search import CheapestFills, list_cheapest_fills
 from fabopt.search.line.network_kinds import NetworkKind, NetworkKinds
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.line.order_lines import OrderLines
@@ -102,7 +102,7 @@ class FinishedShape:
 
     @cached_property
     def network(self) -> Networks:
-        """Only its power and its failures can set it apart from its kind's."""
+        """Its kind's, but for a score that counts failures, and maybe cost and power too."""
         if self.bounds.sizing.servers.objective.counts_failures:
             return self.kinds.networks_of(self.partial)
         return self.kind.network
@@ -162,7 +162,7 @@ class Candidate:
         stop.count(SEARCH_WORK + fills_work(fabric.bounds))
         order, wanted = space.hall_order, min(3 * len(self.seen) + 1, MOST_LISTED)
         seen = np.array(self.seen, np.int64).reshape(-1, len(order))[:, order].copy()
-        listing = Listing(np.full((wanted, len(order)), -1), np.full(wanted, math.inf), seen)
+        listing = CheapestFills(np.full((wanted, len(order)), -1), np.full(wanted, math.inf), seen)
         is_done = self._search(fills, listing, most_usd, most_work, stop)
         floors_usd = {x: min(usd, float(listing.usd[-1])) for x, usd in self._floors_usd.items()}
         self._floors_usd, self.bound_usd = floors_usd, max(self.bound_usd, min(floors_usd.values()))
@@ -175,15 +175,21 @@ class Candidate:
         return listed, is_done
 
     def _search(
-        self, fills: Fills, listing: Listing, most_usd: float, most_work: float, stop: StoppingRule
+        self,
+        fills: Fills,
+        listing: CheapestFills,
+        most_usd: float,
+        most_work: float,
+        stop: StoppingRule,
     ) -> bool:
         """In each order of the jobs, from its floor on. Returns whether none was cut short."""
         fabric, space = self.fabric, self.fabric.bounds.space
         nodes, rooms, core = space.context.nodes, most_nodes(fills.usd), self._core_limits()
         fills, size, is_done = fills.in_order(space.hall_order), core.island_nodes, True
         prices_with = cache(lambda islands: fill_prices(fills, nodes, size, islands, most_usd))
+        objective = space.sizing.servers.objective
         # Where cost takes of the score, a higher floor leaves the jobs less time.
-        pause_work = PAUSE_WORK if fabric.scored_usd(1.0) else math.inf
+        pause_work = PAUSE_WORK if objective.counts_lifetime_cost else math.inf
         for own in fabric.kind.lines:
             floor_usd = max(self.bound_usd, self._floors_usd.get(own, 0.0))
             if fabric.scored_usd(floor_usd) >= own.lineless_usd(fabric.most_islands):

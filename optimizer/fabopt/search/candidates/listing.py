@@ -15,7 +15,7 @@ from fabopt.search.bounds.partial_cost import PartialCost
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.growing import BATCH_WORK, Grower, LeafQueue
 from fabopt.search.candidates.partials import PartialTopologies
-from fabopt.search.candidates.shortlist import shortlisted_links
+from fabopt.search.candidates.shortlist import has_many_models, shortlisted_links
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints, new_table
 
@@ -78,6 +78,8 @@ class Listing:
         self, wanted_usd: float, ceiling_usd: float, at_once: bool = False
     ) -> Finished | None:
         """One batch. Sweeps rise to `wanted_usd`; nothing over the ceiling is ever wanted."""
+        # A large catalog has too many leaves to hold at once.
+        at_once = at_once and not has_many_models(self._space.context)
         self._ceiling_usd, self._is_at_once = ceiling_usd, at_once
         if self._sweep is None:
             is_near = at_once or self.floor_usd * (1 + 1.3 * self._rise) >= wanted_usd
@@ -95,6 +97,7 @@ class Listing:
             yield from self._no_fabric()
             self.floor_usd = math.inf
             return
+        was_at_once = self._is_at_once
         yield from self._add_leaves(high_usd)
         work, started = 0.0, self._stop.work
         # Leaves with nothing to add up to this cost sit the sweep out.
@@ -104,7 +107,9 @@ class Listing:
         for found in self._finish(self._leaves.take(is_due), 1, high_usd):
             work += self._stop.work - started
             yield found
-            is_wide = not self._is_at_once and high_usd > self.floor_usd * (1 + 2 * LEAST_RISE) > 0
+            if was_at_once and not self._is_at_once:
+                return  # A design has turned up after all, so the cheapest shapes go first again.
+            is_wide = not was_at_once and high_usd > self.floor_usd * (1 + 2 * LEAST_RISE) > 0
             if is_wide and work > MOST_GROWTH * max(self._last_work, QUICK_SWEEP_WORK):
                 # It went too far, and starts again. Some shapes will come twice.
                 self._rise = max((high_usd / self.floor_usd - 1) / 4, LEAST_RISE)

@@ -44,18 +44,18 @@ ASKING_SHARE = 4.0
 FOLLOW_WORK = 0.3
 
 
-class Listing(NamedTuple):
-    """The cheapest fills found so far, as nodes by hall, and those that are known to fail."""
+class CheapestFills(NamedTuple):
+    """The cheapest fills found so far, as nodes by hall, and those that were listed before."""
 
     fills: Ints
     usd: Floats
     """In rising order; inf for a row that is still free."""
-    rejected: Ints
+    seen: Ints
 
 
 @borrowing
-def _has_row(rows: Ints, count: int, by_hall: Ints) -> bool:
-    for row in range(count):
+def _has_row(rows: Ints, by_hall: Ints) -> bool:
+    for row in range(len(rows)):
         hall = 0
         while hall < len(by_hall) and rows[row, hall] == by_hall[hall]:
             hall += 1
@@ -65,7 +65,7 @@ def _has_row(rows: Ints, count: int, by_hall: Ints) -> bool:
 
 
 @borrowing
-def _keep(listing: Listing, by_hall: Ints, usd: float) -> None:
+def _keep(listing: CheapestFills, by_hall: Ints, usd: float) -> None:
     """Puts fills in their place by cost, and drops the dearest."""
     row = len(listing.usd) - 1
     while row and listing.usd[row - 1] > usd:
@@ -80,13 +80,13 @@ def _keep(listing: Listing, by_hall: Ints, usd: float) -> None:
 
 @borrowing
 def _finish_line(
-    node: Node, by_hall: Ints, fills: Fills, core: CoreLimits, listing: Listing
+    node: Node, by_hall: Ints, fills: Fills, core: CoreLimits, listing: CheapestFills
 ) -> None:
     """Lists a whole line, unless it is known or the core hall cannot power its trunks."""
     if (
         node.far_end_w <= fills.core_spare_w[by_hall[core.hall]] + SPARE_W
-        and not _has_row(listing.rejected, len(listing.rejected), by_hall)
-        and not _has_row(listing.fills, len(listing.fills), by_hall)
+        and not _has_row(listing.seen, by_hall)
+        and not _has_row(listing.fills, by_hall)
     ):
         usd = 0.0
         for hall in range(len(by_hall)):
@@ -151,15 +151,12 @@ def _search(
     core: CoreLimits,
     tracking: Tracking,
     dead_ends: Memo,
-    listing: Listing,
+    listing: CheapestFills,
 ) -> bool:
     """Lists the cheapest lines within the slack, and says whether it finished."""
     halls, depth, work, lines = len(path.is_used), 0, tracking.work, path.lines
-    root, band_usd, has_failed = (
-        path.nodes[0],
-        BAND_FILLS * prices.bound_usd / fills.usd.size + 1,
-        False,
-    )
+    root, has_failed = path.nodes[0], False
+    band_usd = BAND_FILLS * abs(prices.bound_usd) / fills.usd.size + 1
     root.cap, root.open_usd, root.shift, root.end = fills.usd.size, math.inf, SHIFTS, 0
     root.listed_usd, root.band_usd = -math.inf, band_usd
     for hall in range(halls):
@@ -240,7 +237,7 @@ def list_cheapest_fills(
     lines: Lines,
     tracking: Tracking,
     dead_ends: Memo,
-    listing: Listing,
+    listing: CheapestFills,
 ) -> tuple[float, bool]:
     """Fills `listing` with the cheapest fills up to `most_usd` on which every track passes.
 
@@ -248,9 +245,12 @@ def list_cheapest_fills(
     cost that all such fills outside the listing reach, and whether no pass was cut short.
     """
     halls, costs = len(fills.usd), reduced_costs(nodes, fills, prices, core)
+    most_fills = fills.usd.shape[1]
+    for depth in range(1, halls):
+        most_fills += min(fills.usd.shape[1], nodes // depth + 1)  # Fills fall along a line.
     path = Path(
         np.zeros(halls + 2, NODE),  # type: ignore[arg-type]
-        np.empty(halls * fills.usd.size + 1, NEXT_FILL),  # type: ignore[arg-type]
+        np.empty(halls * most_fills, NEXT_FILL),  # type: ignore[arg-type]
         lines,
         np.zeros(halls, np.bool_),
         np.zeros(halls, np.int64),

@@ -54,10 +54,15 @@ class JobOrders:
         is_regular = not (bounds.is_open or sizing.instance.fabric.islands)
         self._orders = list(product(*by_scenario)) if is_regular else [()]
         self._times, self._most_options = bounds.space.job_times, float(FIRST_OPTIONS)
-        self.junctions_lost_work = 0.0
-        """On all fabrics together: see `OrderLines`."""
+        self._first_work, self.junctions_lost_work = stop.work, 0.0
+        """What `OrderLines` has lost on junctions, over all fabrics."""
         self._runs = new_table(Run, RUNS_A_PIECE * (halls + 2))
         self._parts, self._traffic = new_table(Part, MOST_PARTS), new_table(Traffic, GROUP_KINDS)
+
+    @property
+    def age_work(self) -> float:
+        """All that has been done since it was made."""
+        return self._stop.work - self._first_work
 
     def follow_more(self) -> None:
         """After the evaluator has cut a design: a job that was not followed may be why."""

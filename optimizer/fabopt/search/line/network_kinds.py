@@ -94,12 +94,13 @@ class _Family:
             cover, self._due_work = self._cover(), 2 * self._vain_work
             for lines in cover.lines:
                 lines.vain_work = self._vain_work / len(cover.lines)
+            # Shapes that are still to come may join more islands, such as one more in each hall.
             for most in (self._islands + len(cover.rooms), islands):
                 cover.rule_out(least_usd, most, 0.0)
 
     def _cover(self) -> NetworkKind:
         members = list(self._members.values())
-        if not all(self._covers[-1:] == kind.covers[-1:] != [] for kind in members):
+        if not (self._covers and all(self._covers[-1] in kind.covers for kind in members)):
             network = members[0].network.take(np.zeros(1, np.int64))
             views = joined(*(kind.network.views for kind in members))
             for name in SLOWING:

@@ -14,7 +14,7 @@ from fabopt.stopping import StoppingRule
 from fabopt.structs import Ints
 
 GLANCE_WORK, QUICK_JUNCTIONS_WORK, FIRST_JUNCTIONS_WORK = 300.0, 1_500.0, 3_000.0
-JUNCTIONS_SHARE, ASKING_SHARE = 0.3, 0.5
+JUNCTIONS_SHARE, HAS_LINE_SHARE = 0.3, 0.5
 """Of the work of the searches that either could have spared."""
 LOST_SHARE, REFUND = 0.02, 2
 """Junctions that are left unfinished may take this of all work, and so many times the others'."""
@@ -38,13 +38,18 @@ class OrderLines:
         self._rooms, self._island_nodes, self._campus_s = -np.sort(-rooms), island_nodes, campus_s
         self.vain_work = 0.0
         """Of the searches along it that have come to nothing."""
+        self._undecided_work = 0.0
         self._lineless_usd: dict[int, float] = {}
         """By the most islands: from this cost on, there is no line."""
         self._junctions: dict[int, tuple[float, Ints]] = {}
         """By job: the least cost at which they hold, and its row of those in `Tracking`."""
-        self._junctions_work, self._junctions_due_work = -1.0, FIRST_JUNCTIONS_WORK
+        self._junctions_work, self._junctions_due_work = 0.0, FIRST_JUNCTIONS_WORK
         self._asked: dict[tuple[float, int], tuple[float, float]] = {}
         """By limit and islands: at what cost and work no line was ruled out."""
+
+    @property
+    def _spent_work(self) -> float:
+        return self.vain_work + self._undecided_work
 
     def lineless_usd(self, islands: int) -> float:
         """From this cost on, no line has at most so many islands."""
@@ -66,8 +71,8 @@ class OrderLines:
         """Lowers `lineless_usd` to a cost if it can. `islands` are the most that there can be."""
         if least_usd >= self.lineless_usd(islands):
             return
-        if self.vain_work >= self._junctions_due_work:
-            self._find_junctions(least_usd, JUNCTIONS_SHARE * self.vain_work, stop)
+        if self._spent_work >= self._junctions_due_work:
+            self._find_junctions(least_usd, JUNCTIONS_SHARE * self._spent_work, stop)
         if self._answer(least_usd, islands, limit, GLANCE_WORK, stop) == UNDECIDED:
             # A later job alone mostly shows why no line is found at a glance.
             self._find_junctions(least_usd, min(most_work, QUICK_JUNCTIONS_WORK), stop)
@@ -76,8 +81,8 @@ class OrderLines:
     def lacks_line(
         self, least_usd: float, islands: int, limit: float, most_work: float, stop: StoppingRule
     ) -> bool:
-        """With at most so many islands, at this cost or more."""
-        most_work = max(most_work, ASKING_SHARE * self.vain_work)
+        """With at most so many islands, at this cost or more. If so, `lineless_usd` says it too."""
+        most_work = max(most_work, HAS_LINE_SHARE * self.vain_work)
         return self._answer(least_usd, islands, limit, most_work, stop) == NO
 
     def _answer(
@@ -94,7 +99,7 @@ class OrderLines:
             lines = new_lines(*sizes, self._campus_s, len(tracking.tracks))
             answer = has_line(lines, tracking, stop.in_time(most_work))
             stop.count(tracking.work[0])
-            self.vain_work += tracking.work[0] * (answer == UNDECIDED)
+            self._undecided_work += tracking.work[0] * (answer == UNDECIDED)
             if answer != NO:
                 self._asked[limit, islands] = least_usd, math.inf if answer == YES else most_work
                 return answer
@@ -104,7 +109,7 @@ class OrderLines:
     def _find_junctions(self, least_usd: float, most_work: float, stop: StoppingRule) -> None:
         """Of each job that follows others, unless that takes more work."""
         is_due = math.isfinite(self._junctions_due_work) and most_work > 2 * self._junctions_work
-        if not is_due or self._orders.junctions_lost_work > LOST_SHARE * stop.work:
+        if not is_due or self._orders.junctions_lost_work > LOST_SHARE * self._orders.age_work:
             return
         self._junctions_work, due_work = most_work, math.inf
         most_work = stop.in_time(most_work)
@@ -114,14 +119,14 @@ class OrderLines:
                 if task not in self._junctions:
                     find_junctions(tracking, index, self._rooms, self._campus_s, most_work, row)
                     if tracking.work[0] >= most_work:
-                        due_work = max(3 * self.vain_work, most_work)
+                        due_work = max(3 * self._spent_work, most_work)
                         break
                     self._junctions[task] = least_usd, row
                     self._asked.clear()
             stop.count(tracking.work[0])
             share = 1 if due_work < math.inf else -REFUND
             self._orders.junctions_lost_work += share * tracking.work[0]
-        self._junctions_due_work = due_work
+            self._junctions_due_work = due_work
 
     def _with_junctions(self, tracking: Tracking, least_usd: float) -> Tracking:
         if not self._junctions:
