@@ -1,5 +1,6 @@
 """Random designs of an instance's design space, with the partial topologies that they grew from."""
 
+import itertools
 import math
 
 import numpy as np
@@ -15,6 +16,7 @@ from fabopt.search.candidates.tiers import Output, Sweep, add_tier
 from fabopt.search.problem import Problem
 from fabopt.stopping import StoppingRule
 from fabopt.structs import new_record, new_table
+from varied_instances import TIER_COUNTS
 
 ROOM = 8192
 
@@ -25,6 +27,35 @@ def space_of(data):
     return DesignSpace(
         Problem(instance, fabopt.catalog_of(instance)).sizings[0], StoppingRule(0, math.inf)
     )
+
+
+def crowded_campus(rng):
+    """Up to four jobs of odd sizes, in up to seven halls with little power to spare."""
+    node, per_node, node_kw = rng.choice([("hgx-h100", 8, 11)] * 3 + [("gb200-nvl72", 72, 135)])
+    sizes = [
+        per_node * rng.randint(3, 40 if per_node == 8 else 6) for _ in range(rng.randint(1, 4))
+    ]
+    jobs = [
+        {"name": f"j{index}", "model": rng.choice(["llama3-8b", "mixtral-8x7b"]), "gpus": gpus}
+        | {"seq_len": 4096, "global_batch": rng.choice([96, 240]), "weight": rng.choice([1, 3])}
+        | {"layout": {"cp": 1, "virtual_stages": 1, "micro_batch": 1, "recompute": "full"}}
+        for index, gpus in enumerate(sizes)
+    ]
+    shares = [rng.uniform(1, 3) for _ in range(rng.randint(2, 7))]
+    each_kw = rng.uniform(1.15, 1.5) * node_kw * sum(sizes) / per_node / sum(shares)
+    halls = [
+        {"name": f"h{index}", "power_kw": each_kw * share + node_kw + 30}
+        | {"position_m": [rng.randrange(900), 50 * index]}
+        for index, share in enumerate(shares)
+    ]
+    topology = rng.choice(["clos", "clos", *TIER_COUNTS])
+    return {
+        "compute": {"node": node, "gpus": sum(sizes), "spare_nodes": rng.choice([0, 0, 2])},
+        "site": {"halls": halls},
+        "jobs": jobs,
+        "fabric": {"topology": topology, "switch": ["qm9700", "tomahawk4"]},
+        "objective": rng.choice(["step_time", "cost", "goodput", "cost_per_token"]),
+    }
 
 
 def random_designs(space, rng, shapes=10):
@@ -38,6 +69,20 @@ def random_designs(space, rng, shapes=10):
                 design = space.design(shape, core, hall_nodes)
                 if _can_be_built(design):
                     yield partials, design
+
+
+def cheapest_designs(design, space, count):
+    """Of all the ways to fill the halls with a design's shape and core hall."""
+    context = space.context
+    rooms = np.minimum(context.halls["max_nodes"], context.nodes)
+    *first, last = fills_of(design.shape, design.core, rooms, space.campus).usd
+    priced = []
+    for nodes in itertools.product(*(np.flatnonzero(np.isfinite(usd)).tolist() for usd in first)):
+        if 0 <= (left := context.nodes - sum(nodes)) < len(last) and math.isfinite(last[left]):
+            usd = last[left] + sum(own[held] for own, held in zip(first, nodes, strict=True))
+            priced.append((usd, (*nodes, left)))
+    designs = (space.design(design.shape, design.core, nodes) for _, nodes in sorted(priced))
+    return list(itertools.islice(filter(_can_be_built, designs), count))
 
 
 def _random_shape(space, rng):

@@ -18,8 +18,8 @@ from fabopt.search.evaluation import evaluate
 from fabopt.search.job_placer import JobPlacer, subset_sums
 from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.stopping import StoppingRule
-from random_designs import random_designs, space_of
-from varied_instances import TIER_COUNTS, varied_instance
+from random_designs import crowded_campus, random_designs, space_of
+from varied_instances import varied_instance
 
 SEEDS = range(60)
 
@@ -75,35 +75,6 @@ def check_later_jobs(seed):
                     assert bound_s <= time_s * (1 + 1e-12)
                     checked += 1
     return checked
-
-
-def crowded_campus(rng):
-    """Up to four jobs of odd sizes, in up to seven halls with little power to spare."""
-    node, per_node, node_kw = rng.choice([("hgx-h100", 8, 11)] * 3 + [("gb200-nvl72", 72, 135)])
-    sizes = [
-        per_node * rng.randint(3, 40 if per_node == 8 else 6) for _ in range(rng.randint(1, 4))
-    ]
-    jobs = [
-        {"name": f"j{index}", "model": rng.choice(["llama3-8b", "mixtral-8x7b"]), "gpus": gpus}
-        | {"seq_len": 4096, "global_batch": rng.choice([96, 240]), "weight": rng.choice([1, 3])}
-        | {"layout": {"cp": 1, "virtual_stages": 1, "micro_batch": 1, "recompute": "full"}}
-        for index, gpus in enumerate(sizes)
-    ]
-    shares = [rng.uniform(1, 3) for _ in range(rng.randint(2, 7))]
-    each_kw = rng.uniform(1.15, 1.5) * node_kw * sum(sizes) / per_node / sum(shares)
-    halls = [
-        {"name": f"h{index}", "power_kw": each_kw * share + node_kw + 30}
-        | {"position_m": [rng.randrange(900), 50 * index]}
-        for index, share in enumerate(shares)
-    ]
-    topology = rng.choice(["clos", "clos", *TIER_COUNTS])
-    return {
-        "compute": {"node": node, "gpus": sum(sizes), "spare_nodes": rng.choice([0, 0, 2])},
-        "site": {"halls": halls},
-        "jobs": jobs,
-        "fabric": {"topology": topology, "switch": ["qm9700", "tomahawk4"]},
-        "objective": rng.choice(["step_time", "cost", "goodput", "cost_per_token"]),
-    }
 
 
 def check_scores_of(data, rng, most_stretch=math.inf):
