@@ -17,7 +17,7 @@ from fabopt.structs import Ints
 
 ORDER_WORK = 600_000
 """What the best order of the jobs on one design may take, unless a search says."""
-LINK_S, SIDE_LINKS = 1e-6, 8
+LINK_S, SIDE_LINKS = 1.1e-6, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,10 @@ class Evaluation:
     @property
     def report_s(self) -> float:
         """About what it takes to wire and verify the design, link by link."""
-        shape, node = self.design.shape, self.sizing.servers.node
-        links = node.nics * int(shape.nic_ports * shape.tier_count) + SIDE_LINKS * node.hosts
-        return LINK_S * links * self.sizing.nodes
+        design, shape, node = self.design, self.design.shape, self.sizing.servers.node
+        links = self.sizing.nodes * (node.nics * int(shape.nic_ports) + SIDE_LINKS * node.hosts)
+        links += sum(design.switch_count(t) * int(shape.up[t]) for t in range(shape.tier_count))
+        return LINK_S * links
 
     @cached_property
     def rank(self) -> TieRank:
