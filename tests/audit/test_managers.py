@@ -4,8 +4,9 @@ from functools import cache
 
 import pytest
 
+import damage_cases
 import fabopt
-from damage_cases import exported, write_rows
+from damage_cases import exported, write_ptm, write_rows
 
 FABRIC = {"switch": "qm9700", "manager_ports": 4, "rails": 8, "planes": 1}
 DATA = {"compute": {"node": "dgx-h100", "gpus": 248}, "fabric": FABRIC}
@@ -52,3 +53,13 @@ def test_the_plan_says_which_of_the_instances_switches_was_bought(links, tmp_pat
     path = write_rows(tmp_path / "built.csv", links[0])
     audit = fabopt.audit_fabric(path, instance=fabopt.parse_instance(data), plan=plan())
     assert audit.routing == "adaptive"
+
+
+def test_a_manager_with_as_many_links_as_a_damaged_host_is_still_a_manager(tmp_path):
+    fabric = {"switch": "qm9700", "manager_ports": 8, "planes": 1}
+    data = {"compute": {"node": "hgx-h100", "gpus": 8}, "fabric": fabric | {"tier_count": 1}}
+    solution = fabopt.solve(fabopt.parse_instance(data), explain="none")
+    lost, *kept = sorted(exported(solution, tmp_path), key=lambda row: row["a_device"])[::-1]
+    audit = fabopt.audit_fabric(write_ptm(tmp_path / "fabric.dot", kept), plan=solution)
+    pair = frozenset([lost["a_device"], lost["b_device"]])
+    assert damage_cases.differences(audit) == {("missing-link", pair): 1}

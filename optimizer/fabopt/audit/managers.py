@@ -21,6 +21,8 @@ def judge_managers(
     """
     due = _speeds(planned, planned.leaf_links_for("manager").nonzero()[0].tolist(), built_name)
     graph, computes = fabric.graph, set(fabric.compute_hosts.tolist())
+    # In a tiny cluster a manager has enough links to pass for a compute host.
+    computes -= {host for host in computes if graph.device_names[host] in due}
     services = [
         link
         for link, device in enumerate(graph.links.a.tolist() if due else ())
