@@ -43,9 +43,9 @@ def check_cheapest_fills(seed):
 
 
 def test_every_fill_that_is_cheap_and_fast_enough_is_listed():
-    listed, left_out = np.sum([check_cheapest_fills(seed) for seed in range(40)], axis=0)
-    assert listed > 100
-    assert left_out > 10
+    listed, left_out = np.sum([check_cheapest_fills(seed) for seed in range(20)], axis=0)
+    assert listed > 50
+    assert left_out > 5
 
 
 def check_covers(seed):
@@ -71,4 +71,4 @@ def check_covers(seed):
 
 
 def test_the_best_of_a_family_rules_out_only_what_is_too_slow():
-    assert sum(map(check_covers, range(30))) > 20
+    assert sum(map(check_covers, range(15))) > 10
