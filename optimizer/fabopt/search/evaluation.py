@@ -1,6 +1,7 @@
 """Places an instance's jobs on a design, and scores it."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from fabopt.fabric.figures import figures_of, has_limits, missed_limits
 from fabopt.instance.choice import allows
 from fabopt.performance.pattern import Pick
 from fabopt.performance.strip import Strip
-from fabopt.search.job_placer import JobPlacer
+from fabopt.search.job_placer import FEW_JOBS, JobPlacer
 from fabopt.search.sizing import Sizing
 from fabopt.search.ties import TieRank, tie_rank
 from fabopt.stopping import StoppingRule
@@ -17,7 +18,7 @@ from fabopt.structs import Ints
 
 ORDER_WORK = 600_000
 """What the best order of the jobs on one design may take, unless a search says."""
-LINK_S, SIDE_LINKS = 1.1e-6, 4
+LINK_S, SIDE_LINKS = 1.6e-6, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,7 @@ def evaluate(
     limit: float | None = None,
     stop: StoppingRule | None = None,
     order_work: float = ORDER_WORK,
+    misfits: Counter[str] | None = None,
 ) -> Evaluation:
     """Each job takes its fastest layout and pattern, in the best order of the jobs.
 
@@ -68,7 +70,9 @@ def evaluate(
     """
     placer = JobPlacer(sizing, design, math.inf if limit is None else limit, stop)
     is_permitted = meets_limits(design)
-    if is_permitted and (limit is None or placer.score > limit):
+    if is_permitted and misfits is not None and len(sizing.tasks) > FEW_JOBS:
+        placer.move_late_jobs(misfits, order_work)
+    if is_permitted and not placer.is_best_order and (limit is None or placer.score > limit):
         placer.reorder(order_work)
     return _evaluation(placer, is_permitted)
 

@@ -14,6 +14,8 @@ shape of each batch gets a short *dive* for a design.
 
 import heapq
 import math
+from collections import Counter
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -21,7 +23,13 @@ import numpy as np
 
 from fabopt.search import master
 from fabopt.search.bounds.hall_fills import tighten_bounds
-from fabopt.search.candidates.candidate import Candidate, FinishedShape, Listed, fills_work
+from fabopt.search.candidates.candidate import (
+    Candidate,
+    FinishedShape,
+    Listed,
+    fills_work,
+    line_work,
+)
 from fabopt.search.candidates.listing import Finished, Listing, Subset
 from fabopt.search.candidates.shape_queue import ShapeQueue
 from fabopt.search.evaluation import Evaluation, evaluate
@@ -33,18 +41,22 @@ from fabopt_formulations.design_master import MasterProblem
 
 FIRST_SHARE = 40_000
 """The work for each band of cost in the first round."""
-BAND = 0.01
+BAND, WIDEST_BAND, MOST_BANDS = 0.01, 0.1, 10
+"""Cuts are slow, so where there are any, bands widen until a round reaches the incumbent."""
 ROUND_SHARES = 40
 EAGERNESS = 1.04
 """Until there is a design, what is at hand goes before what may be this much cheaper."""
 LISTING_SHARE, TIGHTENING_SHARE = 0.75, 0.6
 NOTABLE_GAIN = 0.002
 DIVING_SHARE, DIVE_WORK, DIVE_ROOM = 0.2, 20_000, 1.02
+LEAST_LINES = 8
 HARD_LINE_WORK = 4_000
 MASTER_DESIGNS = 12
 TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 1_500
 MOST_WAITING_BYTES, SHAPE_BYTES, HALL_BYTES = 120_000_000, 330, 40
 MOST_KEPT_SHAPES = 5_000
+OnMiss = Callable[[Candidate, float], None] | None
+"""Hears of each dive that finds nothing, and of the most that a network may cost."""
 
 
 class Incumbent(NamedTuple):
@@ -76,8 +88,9 @@ class FabricSearch:
     """Its `floor_usd` is true after every step."""
 
     def __init__(
-        self, kinds: NetworkKinds, subset: Subset, solver: str, stop: StoppingRule
+        self, kinds: NetworkKinds, subset: Subset, solver: str, stop: StoppingRule, on_miss: OnMiss
     ) -> None:
+        self._on_miss = on_miss
         self._bounds = bounds = kinds.bounds
         self._kinds, self._solver, self._stop = kinds, solver, stop
         self._listing = Listing(bounds, subset, stop)
@@ -91,6 +104,7 @@ class FabricSearch:
         """Designs on which no order of the jobs was found to do, nor all ruled out."""
         self._accepted: list[Listed] = []
         self._fabrics: dict[bytes, FinishedShape] = {}
+        self._misfits: Counter[str] = Counter()
         self._order = count()
         self._dropped_usd = self._put_off_usd = self._in_hand_usd = math.inf
         self._share, self._round_work = float(FIRST_SHARE), 0.0
@@ -198,8 +212,10 @@ class FabricSearch:
         row = int(rows[np.lexsort([least_usd[rows], shares, over_usd])[0]])
         fabric, core = self._fabric(found, row), int(order[found.bounds_usd[row, order].argmin()])
         candidate = Candidate(fabric, core, float(least_usd[row]))
-        listed, _ = candidate.list_designs(min(most_usd, fabric.ceiling_usd), DIVE_WORK, self._stop)
+        listed = dive_into(candidate, min(most_usd, fabric.ceiling_usd), self._stop)
         self._listed = sorted(self._listed + listed, key=_rank)
+        if self._on_miss and not listed:
+            self._on_miss(candidate, most_usd)
 
     def _should_turn_to_hand(self, hand_usd: float, window: Window) -> bool:
         """A design among the shapes at hand would spare the listing all that costs more."""
@@ -215,10 +231,13 @@ class FabricSearch:
         self._listed = sorted(self._listed + self._unproven, key=_rank)
         self._put_off, self._unproven, self._put_off_usd = [], [], math.inf
 
-    def _is_band_spent(self, bound_usd: float) -> bool:
+    def _is_band_spent(self, bound_usd: float, window: Window) -> bool:
         """A band of cost that has used its share waits, so that dearer designs get their turn."""
         if bound_usd > self._band_usd:
-            self._band_usd, self._band_work = bound_usd * (1 + BAND), 0.0
+            is_wide = self._has_cuts and window.tie_rank is not None
+            left = window.most_usd / max(self.floor_usd, 1) - 1 if is_wide else 0.0
+            width = min(max(BAND, left / MOST_BANDS), WIDEST_BAND)
+            self._band_usd, self._band_work = bound_usd * (1 + width), 0.0
         return self._band_work > self._share
 
     def _tighten(self, most_usd: float) -> None:
@@ -282,12 +301,13 @@ class FabricSearch:
             most_usd = min(most_usd, window.most_usd - 2 * CENT)
             if entry.bound_usd > window.most_usd - 3 * CENT:
                 return
-        if self._is_band_spent(entry.bound_usd):
+        if self._is_band_spent(entry.bound_usd, window):
             self._queue(candidate, must_wait=True)
             return
         self._stop.progress.activity = "filling the halls"
         # Larger halls have more fills to try before any line is whole.
         work = self._share * max(1 / 4, fills_work(self._bounds) / USUAL_FILLS_WORK)
+        work = max(work, LEAST_LINES * line_work(self._bounds))
         # Once some fabric has had no line, each is first asked whether it has any at all.
         least_usd = fabric.scored_usd(candidate.bound_usd)
         if self._has_missed and not fabric.may_have_line(candidate.bound_usd, work):
@@ -320,7 +340,7 @@ class FabricSearch:
         bounds = self._bounds
         if listed.evaluation is None:
             listed.evaluation = evaluate(
-                bounds.sizing, listed.design, bounds.limit, self._stop, self._share
+                bounds.sizing, listed.design, bounds.limit, self._stop, self._share, self._misfits
             )
         evaluation = listed.evaluation
         if evaluation.score <= bounds.limit and math.isfinite(evaluation.score):
@@ -357,6 +377,12 @@ class FabricSearch:
             return None
         self._accepted = [*dearer[-MASTER_DESIGNS:], chosen]
         return Incumbent(chosen.evaluation, problem)
+
+
+def dive_into(candidate: Candidate, most_usd: float, stop: StoppingRule) -> list[Listed]:
+    """A short search for a design. What many halls add to its work goes into any line at all."""
+    work = max(DIVE_WORK, LEAST_LINES * line_work(candidate.fabric.bounds))
+    return candidate.list_designs(most_usd, work, stop, 1 - 0.75 * DIVE_WORK / work)[0]
 
 
 def _rank(listed: Listed) -> tuple[float, TieRank]:

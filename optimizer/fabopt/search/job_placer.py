@@ -1,6 +1,7 @@
 """Decides which job goes where on one design: each takes a run of the cluster's line of nodes."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from fabopt.solution.job_view import Line
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Ints
 
+FEW_JOBS = 3
+"""The orders of up to so many jobs are tried one by one inside the bounds."""
 DESIGN_WORK, LINE_WORK, RUN_WORK, NODE_WORK, MODEL_WORK = 900, 250, 120, 0.05, 4_000
 
 
@@ -68,6 +71,42 @@ class JobPlacer:
         is_whole = all(run.pick for run in runs)
         return self.sizing.design_score(self.design, runs, self._overhead) if is_whole else math.inf
 
+    def move_late_jobs(self, misfits: Counter[str], most_work: float) -> None:
+        """Each job that is over the limit by itself trades places with another, if it can.
+
+        If it has no place at all, no order will do. `misfits` counts those, to try them first.
+        """
+        sizing, keys = self.sizing, self.sizing.job_key
+        for jobs in map(sizing.in_standard_order, sizing.scenarios):
+            for task in sorted(jobs, key=lambda task: -misfits[keys(task)]):
+                if self._fits(task, self._starts[task]):
+                    continue
+                if not misfits[keys(task)] and self._swap(task, jobs):
+                    continue
+                starts = self._possible_starts(task, jobs)
+                if RUN_WORK * len(starts) > most_work:
+                    return
+                if not any(self._fits(task, start) for start in starts):
+                    misfits[keys(task)] += 1
+                    self.is_best_order = True
+                    return
+                self._swap(task, jobs)
+
+    def _fits(self, task: int, start: int) -> bool:
+        return self._at(task, start).run.pick is not None
+
+    def _swap(self, task: int, jobs: Sequence[int]) -> bool:
+        """With a job of its size, if both are then within the limit."""
+        starts, sizes = self._starts, self.sizing.allotments
+        for other in (other for other in jobs if sizes[other] == sizes[task]):
+            if self._fits(task, starts[other]) and self._fits(other, starts[task]):
+                starts[task], starts[other] = starts[other], starts[task]
+                return True
+        return False
+
+    def _possible_starts(self, task: int, jobs: Sequence[int]) -> list[int]:
+        return subset_sums([self.sizing.allotments[other] for other in jobs if other != task])
+
     def reorder(self, most_work: float) -> None:
         """Finds the best order of each scenario's jobs, unless that takes more work."""
         several = [jobs for jobs in self.sizing.scenarios if len(jobs) > 1]
@@ -80,7 +119,7 @@ class JobPlacer:
         for task in sizing.in_standard_order(jobs):
             alike.setdefault(sizing.job_key(task), []).append(task)
         kinds = list(alike.values())
-        sums = [subset_sums([sizing.allotments[j] for j in jobs if j != its[0]]) for its in kinds]
+        sums = [self._possible_starts(its[0], jobs) for its in kinds]
         if len(kinds) == 1 or RUN_WORK * sum(map(len, sums)) > most_work:
             return len(kinds) == 1
         costs = []

@@ -2,7 +2,8 @@
 
 From below, *probes* ask for a design at rising scores, and each that is ruled out raises the bound.
 From above, one *descent* asks for a design that beats the incumbent by the gap, and tightens its
-limit with each that it finds. Once that is ruled out, the proof is complete.
+limit with each that it finds. Once that is ruled out, the proof is complete. Where
+the incumbent is poor, quick *scouts* first seek a better one, and prove nothing.
 """
 
 import math
@@ -11,9 +12,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from fabopt.instance.instance import Budget
+from fabopt.search.candidates.candidate import Candidate
 from fabopt.search.evaluation import Evaluation, polished
 from fabopt.search.fabric_search import Incumbent
 from fabopt.search.guard import unguarded
+from fabopt.search.near_misses import near_miss
 from fabopt.search.problem import Problem
 from fabopt.search.question import ROUNDING, Question
 from fabopt.search.spares import SpareSearch
@@ -28,6 +31,11 @@ LEAST_TIE_WORK, MOST_TIE_WORK = 400_000, 5_000_000
 FINEST_PROBE, LEAST_START = 0.001, 1.05
 MOST_RISE = 1.02
 """From one probe to the next. One that lands far over the optimum is slow to answer."""
+FAIR_GAP = 1.019
+"""Designs are first shown to be within this of the bound."""
+POOR, SCOUTING_RISE = 1.08, 1.1
+SCOUT_WORK, SCOUTING_WORK = 1_500_000, 2_000_000
+"""For each question that seeks only a better incumbent, and for all of them."""
 
 
 @dataclass
@@ -56,11 +64,13 @@ class Proof:
 
     def run(self) -> None:
         """It ends with a proof, unless the stopping rule raises first."""
-        self._settle_spares()
+        first = self._settle_spares()
         if self.is_infeasible:
             return
         problem = self.problem
-        first = Question(problem, problem.score_limit, self.budget, self.stop, self.incumbent)
+        first = first or Question(
+            problem, problem.score_limit, self.budget, self.stop, self.incumbent
+        )
         if problem.objective.minimizes_capital:
             self._take_cheapest(first, first.find_cheapest)
             return
@@ -76,7 +86,8 @@ class Proof:
                 question = Question(problem, limit, self.budget, self.stop, self.incumbent)
             self._break_tie(question, limit)
 
-    def _settle_spares(self) -> None:
+    def _settle_spares(self) -> Question | None:
+        """Returns the first question of the proof, if that has been started."""
         spares = SpareSearch(self.problem, self.budget, self.stop)
         try:
             spares.run()
@@ -86,6 +97,9 @@ class Proof:
             if not self.problem.objective.minimizes_capital:
                 scores = [sizing.least_score for sizing in self.problem.affordable(self.budget)]
                 self.least_score = min(scores, default=math.inf)
+            elif spares.question:
+                self.floor_usd = spares.question.floor_usd
+        return spares.question
 
     @property
     def _margin(self) -> float:
@@ -103,10 +117,23 @@ class Proof:
         return self.best.score / max(self._margin, 1 + 4 * ROUNDING)
 
     def _question(self, limit: float) -> Question:
-        return Question(self.problem, limit, self.budget, self.stop)
+        return Question(self.problem, limit, self.budget, self.stop, on_miss=self._try_near_miss)
+
+    def _try_near_miss(self, missed: Candidate, most_usd: float) -> None:
+        if self.best:
+            self._take(near_miss(missed, most_usd, self.best.score, self.stop))
+
+    def _take(self, found: Incumbent | None) -> None:
+        if found and not (self.best and self.best.score < found.evaluation.score):
+            self.incumbent = found
+            self.stop.reserve(found.evaluation.report_s)
+        self._tell()
 
     def _narrow_gap(self, work: float) -> None:
         self._raise_bound(work if self._descent is None else work / 2)
+        if work == FIRST_WORK:
+            with self.stop.allowing(SCOUTING_WORK):
+                self._scout()
         with self.stop.allowing(DESCENT_SHARE * work):
             self._descend()
         self.stop.check()
@@ -120,6 +147,9 @@ class Proof:
             middle = max(math.sqrt(self.least_score * closing), self._accepted_score)
             if closing < middle * (1 + FINEST_PROBE):
                 return
+            # The nearer the optimum, the slower a probe, so a fair gap is secured first.
+            fair = closing * self._margin / FAIR_GAP
+            middle = min(middle, fair) if fair > self.least_score * (1 + FINEST_PROBE) else middle
             if self._probe is None or self._probe.limit <= self.least_score:
                 limit = max(self.least_score * rise, self._accepted_score)
                 self._probe = self._question(min(limit, middle))
@@ -133,6 +163,17 @@ class Proof:
             ):
                 self._descent = self._probe
             self._probe, rise = None, min(max(rise * rise, 1 + FINEST_PROBE), most_rise)
+
+    def _scout(self) -> None:
+        """Betters a poor incumbent among the round sizes of its own sizing, which is quick."""
+        missed = self.least_score
+        while self.best and self.best.score > missed * POOR:
+            limit = min(math.sqrt(missed * self.best.score), missed * SCOUTING_RISE)
+            own = self.problem.with_sizings([self.best.sizing])
+            question = Question(own, limit, self.budget, self.stop, on_miss=self._try_near_miss)
+            question.find_round(SCOUT_WORK)
+            self._take(question.incumbent)
+            missed = missed if question.incumbent else limit
 
     def _descend(self) -> None:
         """Under a loose limit the bounds are slow, so a poor incumbent is not where it starts."""
@@ -150,11 +191,9 @@ class Proof:
 
     def _take_answer(self, question: Question) -> bool:
         """False if it has none yet."""
-        if question.incumbent:
-            self.incumbent = question.incumbent
-        elif question.is_ruled_out:
+        if question.is_ruled_out:
             self.least_score = max(self.least_score, question.limit / (1 + ROUNDING))
-        self._tell()
+        self._take(question.incumbent)
         return question.incumbent is not None or question.is_ruled_out
 
     def _break_tie(self, question: Question, limit: float) -> None:

@@ -9,10 +9,12 @@ from itertools import chain
 from fabopt.instance.instance import Budget
 from fabopt.search.bounds.fleet_slowdown import bounds_of
 from fabopt.search.bounds.room import has_room
+from fabopt.search.bounds.step_time import LeadingTimes
 from fabopt.search.candidates.listing import Subset
 from fabopt.search.candidates.shortlist import has_many_models
 from fabopt.search.evaluation import Evaluation
-from fabopt.search.fabric_search import FabricSearch, Incumbent, Window
+from fabopt.search.fabric_search import FabricSearch, Incumbent, OnMiss, Window
+from fabopt.search.job_placer import FEW_JOBS
 from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.problem import Problem
@@ -55,6 +57,10 @@ class _Searches:
         self._stop.count(2_000)
         return has_room(self.sizing.context)
 
+    @cached_property
+    def has_many_jobs(self) -> bool:
+        return any(len(jobs) > FEW_JOBS for jobs in self.sizing.scenarios)
+
     @property
     def most_usd(self) -> float:
         if self._most_usd is None:
@@ -66,10 +72,14 @@ class _Searches:
         bounds = bounds_of(self._problem.space(self.sizing, self._stop), self._limit, self._stop)
         return NetworkKinds(bounds, self._stop)
 
-    def search(self, subset: Subset) -> FabricSearch:
+    def search(self, subset: Subset, on_miss: OnMiss) -> FabricSearch:
         if subset not in self.started:
+            kinds = self._kinds
+            if subset is Subset.LEADING:
+                times = LeadingTimes(kinds.bounds.space, self._limit, self._stop)
+                kinds = NetworkKinds(times, self._stop)
             self.started[subset] = FabricSearch(
-                self._kinds, subset, self._problem.solver, self._stop
+                kinds, subset, self._problem.solver, self._stop, on_miss
             )
         return self.started[subset]
 
@@ -92,7 +102,9 @@ class Question:
         budget: Budget,
         stop: StoppingRule,
         incumbent: Incumbent | None = None,
+        on_miss: OnMiss = None,
     ) -> None:
+        self._on_miss = on_miss
         self.limit, self.incumbent = limit * (1 + ROUNDING), incumbent
         self._problem, self._budget, self._stop = problem, budget, stop
         self._searches = [
@@ -143,6 +155,15 @@ class Question:
             if self.incumbent:
                 return
 
+    def find_round(self, work: float) -> None:
+        """As `find_any`, but only among the round sizes of the first sizing, and for so long."""
+        for searches in self._searches[:1]:
+            is_large = has_many_models(searches.sizing.context)
+            subset = Subset.SHORTLIST if is_large else Subset.ROUND_SIZES
+            for _ in self._take_turn(searches, subset, work):
+                if self.incumbent:
+                    return
+
     def find_cheapest(self) -> None:
         started = self._stop.work - self._exact_work
         for _ in self._steps(self._searches):
@@ -180,6 +201,7 @@ class Question:
                     yield from self._take_turn(
                         searches, Subset.NON_BLOCKING, turn**2 / self._turn / 2
                     )
+                yield from self._take_turn(searches, Subset.LEADING, 2 * turn)
             share = 3.0 if self._has_good_round_sizes() else 0.25
             for searches, turn in turns:
                 yield from self._take_turn(searches, Subset.OTHER_SIZES, turn * share)
@@ -218,7 +240,7 @@ class Question:
             if work < START_WORK or not self._is_open(searches, subset):
                 return
             self._stop.check()
-            search = searches.search(subset)
+            search = searches.search(subset, self._on_miss)
             if search.work >= work or search.floor_usd > floor_usd:
                 return
             if found := search.step(self._window(searches)):
@@ -229,6 +251,8 @@ class Question:
         if window.most_usd < 0 or not searches.is_possible:
             return False
         if subset is Subset.SHORTLIST and not has_many_models(searches.sizing.context):
+            return False
+        if subset is Subset.LEADING and not (self.limit < math.inf and searches.has_many_jobs):
             return False
         return subset not in searches.started or not searches.started[subset].is_settled(window)
 

@@ -50,6 +50,12 @@ class SpareSearch:
         return min(self._found.values(), key=worth, default=None)
 
     @property
+    def question(self) -> Question | None:
+        """The one that found the incumbent, if it covers the whole problem."""
+        found = self.incumbent if len(self._problem.sizings) == 1 else None
+        return self._questions[found.evaluation.sizing.spare_nodes] if found else None
+
+    @property
     def is_ruled_out(self) -> bool:
         return len(self._ruled_out) == len(self._problem.sizings)
 

@@ -38,7 +38,7 @@ class Fills(NamedTuple):
     usd: Floats
     """Inf where the hall cannot hold so many."""
     far_end_w: Floats
-    """What its trunks' optics draw in the core hall."""
+    """What its trunks' optics draw in the core hall. That hall's own row has only a fill of 0."""
     islands: Ints
     cages: Ints
     """What its islands take on the fullest top switch."""
@@ -95,7 +95,7 @@ def fills_of(shape: Shape, core: int, rooms: Ints, campus: Campus) -> Fills:
     spare_room -= site.nodes
     fills = Fills(
         np.full((len(halls), width), np.inf),
-        np.zeros((len(halls), width)),
+        np.full((len(halls), width), np.inf),
         np.zeros((len(halls), width), np.int64),
         np.zeros((len(halls), width), np.int64),
         np.zeros(width),
@@ -126,9 +126,11 @@ def fills_of(shape: Shape, core: int, rooms: Ints, campus: Campus) -> Fills:
                 and table[nodes, TRUNK_FIBERS] <= hall.max_fibers
             ):
                 fills.usd[index, nodes] = table[nodes, USD]
-                fills.far_end_w[index, nodes] = table[nodes, FAR_END_WATTS]
                 if index == core:
-                    fills.core_spare_w[nodes] = spare_w
+                    fills.core_spare_w[nodes] = spare_w - table[nodes, FAR_END_WATTS]
+                else:
+                    fills.far_end_w[index, nodes] = table[nodes, FAR_END_WATTS]
+    fills.far_end_w[core, 0] = 0.0
     _leave_power_for_trunks(fills, core, site.nodes, size)
     if not cages_house(most_nodes(fills.usd), size, stage, fills.most_cages, site.nodes):
         fills.usd[core] = np.inf
@@ -145,25 +147,6 @@ def most_nodes(usd: Floats) -> Ints:
                 rooms[hall] = nodes
                 break
     return rooms
-
-
-@kernel
-def _leave_power_for_trunks(fills: Fills, core: int, nodes: int, island_nodes: int) -> None:
-    """Drops the fills of the core hall that cannot power the far ends of the others' trunks."""
-    rooms = most_nodes(fills.usd)
-    own, rooms[core] = rooms[core], 0
-    per_node_w = per_island_w = np.inf
-    for hall in range(len(rooms)):
-        for held in range(1, rooms[hall] + 1):
-            if fills.usd[hall, held] < np.inf:
-                watts = fills.far_end_w[hall, held]
-                per_node_w = min(per_node_w, watts / held)
-                per_island_w = min(per_island_w, watts / fills.islands[hall, held])
-    for held in range(min(own, nodes - 1), -1, -1):
-        islands = ceil_div(nodes - held, island_nodes)
-        least_w = max(per_node_w * (nodes - held), per_island_w * islands)
-        if least_w > fills.core_spare_w[held] + SPARE_W:
-            fills.usd[core, held] = np.inf
 
 
 @borrowing
@@ -212,6 +195,26 @@ def _node_price(usd: Floats, islands: Ints, nodes: int, stride: int, island_usd:
         else:
             high_usd, high_nodes = spent_usd, housed
     return price
+
+
+@borrowing
+def _leave_power_for_trunks(fills: Fills, core: int, nodes: int, island_nodes: int) -> None:
+    """Drops the fills of the core hall that cannot power the far ends of the others' trunks.
+
+    Those watts are bounded as dollars are, at the price of a node that suits its fullest fill.
+    """
+    for fullest in range(min(fills.usd.shape[1], nodes + 1) - 1, -1, -1):
+        if fills.usd[core, fullest] == np.inf:
+            continue
+        node_w = _node_price(fills.far_end_w, fills.islands, nodes - fullest, island_nodes, 0.0)
+        node_w = 0.0 if np.isnan(node_w) else node_w
+        net_w = _net_usd(fills.far_end_w, fills.islands, 1, node_w, 0.0)[0]
+        for held in range(fullest + 1):
+            least_w = net_w + node_w * (nodes - held) - 1e-12 * abs(node_w) * nodes
+            if least_w > fills.core_spare_w[held] + SPARE_W:
+                fills.usd[core, held] = np.inf
+        if fills.usd[core, fullest] < np.inf:
+            return
 
 
 @kernel

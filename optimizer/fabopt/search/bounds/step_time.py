@@ -11,12 +11,11 @@ from fabopt.search.bounds.line_start import NetworkView
 from fabopt.search.bounds.network_views import NetworkViews
 from fabopt.search.candidates.design_space import DesignSpace
 from fabopt.search.candidates.partials import PartialTopologies
+from fabopt.search.job_placer import FEW_JOBS
 from fabopt.search.sizing import NetworkOverhead
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Flags, Floats, Ints, Table
 
-FEW_JOBS = 3
-"""The orders of up to so many jobs are tried one by one inside the bounds."""
 LEAST_STRETCH, MOST_STRETCH = 1.03, 3.0
 """How far over its ideal a job's time is worked out: with many jobs at least, and at most."""
 OPEN_STRETCH = 20.0
@@ -41,6 +40,8 @@ class Passing(NamedTuple):
 
 class StepTimeBounds:
     """Bounds that are as tight as they can be up to one score, and only say "more" beyond it."""
+
+    among_others = Place.ANYWHERE
 
     def __init__(self, space: DesignSpace, limit: float, stop: StoppingRule) -> None:
         self.space, self.sizing, self.limit, self._stop = space, space.sizing, limit, stop
@@ -141,7 +142,7 @@ class StepTimeBounds:
         for jobs in self._scenarios:
             for task in jobs:
                 rows, networks, times_s = passing
-                place = Place.FIRST if len(jobs) == 1 else Place.ANYWHERE
+                place = Place.FIRST if len(jobs) == 1 else self.among_others
                 times_s = self._raised_s(times_s, task, place, networks)
                 passing = Passing(rows, networks, times_s)
                 if len(jobs) <= FEW_JOBS or task == jobs[-1]:
@@ -186,3 +187,9 @@ class StepTimeBounds:
         exposures = parts.of_partials(partials, tier, is_exact=not is_rough)
         usd, watts = partials.costs["bound_usd"], self.space.least_w(partials)
         return Networks(views, usd, watts, exposures, is_rough)
+
+
+class LeadingTimes(StepTimeBounds):
+    """Each job as if it led the line. That is no bound, but a better guess at what will pass."""
+
+    among_others = Place.FIRST

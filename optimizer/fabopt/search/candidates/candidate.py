@@ -29,13 +29,18 @@ from fabopt.structs import Ints
 
 MOST_LISTED = 256
 PAUSE_WORK = 8_000.0
-SEARCH_WORK, HALL_WORK, NODE_WORK = 500, 4, 0.06
+SEARCH_WORK, HALL_WORK, NODE_WORK, PAIR_WORK = 500, 4, 0.06, 1.5
 
 
 def fills_work(bounds: StepTimeBounds) -> float:
     """Of the tables for one shape and core hall."""
     halls = bounds.space.context.halls
     return HALL_WORK * len(halls) + NODE_WORK * float(halls["max_nodes"].sum())
+
+
+def line_work(bounds: StepTimeBounds) -> float:
+    """Of one line, if no fill is taken back."""
+    return 2 * fills_work(bounds) + PAIR_WORK * len(bounds.space.context.halls) ** 2
 
 
 @dataclass(eq=False)
@@ -150,7 +155,7 @@ class Candidate:
     """The same bound, by order of the jobs."""
 
     def list_designs(
-        self, most_usd: float, most_work: float, stop: StoppingRule
+        self, most_usd: float, most_work: float, stop: StoppingRule, diving_share: float = 0.25
     ) -> tuple[list[Listed], bool]:
         """Its next designs up to a cost, and whether the search for them came to its end."""
         fabric, space = self.fabric, self.fabric.bounds.space
@@ -163,7 +168,7 @@ class Candidate:
         order, wanted = space.hall_order, min(3 * len(self.seen) + 1, MOST_LISTED)
         seen = np.array(self.seen, np.int64).reshape(-1, len(order))[:, order].copy()
         listing = CheapestFills(np.full((wanted, len(order)), -1), np.full(wanted, math.inf), seen)
-        is_done = self._search(fills, listing, most_usd, most_work, stop)
+        is_done = self._search(fills, listing, most_usd, most_work, diving_share, stop)
         floors_usd = {x: min(usd, float(listing.usd[-1])) for x, usd in self._floors_usd.items()}
         self._floors_usd, self.bound_usd = floors_usd, max(self.bound_usd, min(floors_usd.values()))
         found = np.isfinite(listing.usd)
@@ -180,6 +185,7 @@ class Candidate:
         listing: CheapestFills,
         most_usd: float,
         most_work: float,
+        diving_share: float,
         stop: StoppingRule,
     ) -> bool:
         """In each order of the jobs, from its floor on. Returns whether none was cut short."""
@@ -210,6 +216,7 @@ class Candidate:
                     most_usd,
                     pause_work,
                     stop.in_time(most_work),
+                    diving_share,
                     fills,
                     prices,
                     core,

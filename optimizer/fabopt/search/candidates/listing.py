@@ -35,6 +35,8 @@ class Subset(Enum):
     """Those of the round sizes that are least oversubscribed: the surest way to a first design."""
     SHORTLIST = auto()
     """Those of the round sizes that are built from a few models of a large catalog."""
+    LEADING = auto()
+    """Those of the round sizes on which each of many jobs could lead the line."""
 
 
 class Finished(NamedTuple):

@@ -37,10 +37,9 @@ QUICK_RISE, SLOW_RISE, QUICK_WORK = 4.0, 2.0, 1_000
 """The next pass looks so many times as far, after one that took less work than this or more."""
 BAND_FILLS = 30.0
 """Over the number of fills, the share of the cost that a node's first band spans."""
-DIVING_SHARE = 0.25
-"""Of the work. If a pass is cut short, this goes into any line up to the highest cost."""
 ASKING_SHARE = 4.0
 """Asking whether lines can be finished may take so many times the work of all else."""
+TRUNKS_MARGIN = 1.02
 FOLLOW_WORK = 0.3
 
 
@@ -80,14 +79,13 @@ def _keep(listing: CheapestFills, by_hall: Ints, usd: float) -> None:
 
 @borrowing
 def _finish_line(
-    node: Node, by_hall: Ints, fills: Fills, core: CoreLimits, listing: CheapestFills
+    node: Node, path: Path, fills: Fills, core: CoreLimits, listing: CheapestFills
 ) -> None:
     """Lists a whole line, unless it is known or the core hall cannot power its trunks."""
-    if (
-        node.far_end_w <= fills.core_spare_w[by_hall[core.hall]] + SPARE_W
-        and not _has_row(listing.seen, by_hall)
-        and not _has_row(listing.fills, by_hall)
-    ):
+    by_hall = path.by_hall
+    if node.far_end_w > fills.core_spare_w[by_hall[core.hall]] + SPARE_W:
+        path.unpowered_w[0] = max(path.unpowered_w[0], node.far_end_w)
+    elif not _has_row(listing.seen, by_hall) and not _has_row(listing.fills, by_hall):
         usd = 0.0
         for hall in range(len(by_hall)):
             usd += fills.usd[hall, by_hall[hall]]
@@ -220,8 +218,17 @@ def _search(
         if is_too_slow or left == 0:
             child.open_usd, child.listed_usd = child.least_usd, math.inf
         if left == 0 and not is_too_slow:
-            _finish_line(child, path.by_hall, fills, core, listing)
+            _finish_line(child, path, fills, core, listing)
     return False
+
+
+@borrowing
+def _leave_power(watts: float, fills: Fills, costs: Costs, core: int) -> None:
+    """Drops the fullest fills of the core hall, until one has so much power left."""
+    while costs.rooms[core] and fills.core_spare_w[costs.rooms[core]] < watts:
+        costs.reduced_usd[core, costs.rooms[core]] = math.inf
+        costs.rooms[core] -= 1
+    costs.is_known[:] = False
 
 
 @kernel
@@ -231,6 +238,7 @@ def list_cheapest_fills(
     most_usd: float,
     pause_work: float,
     most_work: float,
+    diving_share: float,
     fills: Fills,
     prices: Prices,
     core: CoreLimits,
@@ -242,7 +250,8 @@ def list_cheapest_fills(
     """Fills `listing` with the cheapest fills up to `most_usd` on which every track passes.
 
     None is under `least_usd`. It returns after the pass in which it has done `pause_work`, with a
-    cost that all such fills outside the listing reach, and whether no pass was cut short.
+    cost that all such fills outside the listing reach, and whether no pass was cut short. If
+    one is, `diving_share` of the work goes into any line up to the highest cost.
     """
     halls, costs = len(fills.usd), reduced_costs(nodes, fills, prices, core)
     most_fills = fills.usd.shape[1]
@@ -255,17 +264,19 @@ def list_cheapest_fills(
         np.zeros(halls, np.bool_),
         np.zeros(halls, np.int64),
         np.zeros(1),
+        np.zeros(1),
     )
     floor_usd, work = max(least_usd, prices.bound_usd), tracking.work
     work[0] += 0.02 * fills.usd.size
     slack_usd = max(FIRST_SLACK * floor_usd + 1, SLOW_RISE * (floor_usd - prices.bound_usd))
     slack_usd = slack_usd if halls > 1 else math.inf
+    is_whole = True
     while True:
         whole_usd = min(most_usd, listing.usd[-1]) - prices.bound_usd + CENT / 4
         is_last = slack_usd >= min(whole_usd, costs.widest_usd)
         slack_usd, started = min(slack_usd, whole_usd, costs.widest_usd), work[0]
-        allowed = most_work if is_last else most_work - DIVING_SHARE * (most_work - started)
-        is_done = _search(
+        allowed = most_work if is_last else most_work - diving_share * (most_work - started)
+        is_done = is_whole & _search(
             nodes,
             slack_usd,
             allowed,
@@ -284,6 +295,10 @@ def list_cheapest_fills(
         is_enough = listing.usd[-1] <= prices.bound_usd + slack_usd or work[0] > pause_work
         if is_last or (is_done and is_enough):
             return floor_usd, is_done
+        if not is_done and path.unpowered_w[0]:
+            # The dive would meet the same lack at the end of every line. It proves nothing then.
+            _leave_power(TRUNKS_MARGIN * path.unpowered_w[0], fills, costs, core.hall)
+            is_whole = False
         slack_usd *= (
             (QUICK_RISE if work[0] - started < QUICK_WORK else SLOW_RISE) if is_done else math.inf
         )

@@ -12,7 +12,8 @@ from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
 from fabopt.search.bounds.job_times import CALL_WORK, Networks, Place
 from fabopt.search.bounds.line_start import NetworkView
 from fabopt.search.bounds.option_trials import find_survivors
-from fabopt.search.bounds.step_time import FEW_JOBS, StepTimeBounds
+from fabopt.search.bounds.step_time import StepTimeBounds
+from fabopt.search.job_placer import FEW_JOBS
 from fabopt.search.line.job_runs import MOST_PARTS, RUNS_A_PIECE, Part
 from fabopt.search.line.tracks import Survivors, Track, Tracking, filled_buckets
 from fabopt.search.memo import fresh_memo

@@ -82,6 +82,8 @@ class Path(NamedTuple):
     by_hall: Ints
     asked_work: Floats
     """Its one number: what went into asking whether lines can be finished."""
+    unpowered_w: Floats
+    """Its one number: the most that the trunks drew, of a line whose core hall had less left."""
 
 
 @inlined
@@ -91,7 +93,7 @@ def step_down(
     islands, away_s = fills.islands[hall, held], core.latencies_s[hall]
     child.hall, child.line, child.islands = hall, node.line + held, node.islands + islands
     child.cages = node.cages + (fullest_cages(core.stage, islands) if core.stage.fan else 0)
-    child.far_end_w = node.far_end_w + fills.far_end_w[hall, held]
+    child.far_end_w = node.far_end_w + (0.0 if hall == core.hall else fills.far_end_w[hall, held])
     child.furthest_s = max(node.furthest_s, away_s)
     child.next_furthest_s = max(node.next_furthest_s, min(node.furthest_s, away_s))
     child.used, child.open_usd = node.used ^ mixed(hall, -1), math.inf

@@ -132,16 +132,22 @@ def _fewest_groups(
     size: int, by_rest: Ints, most: int, left: int, is_used: Flags, rooms: Ints
 ) -> int:
     """Of up to `size` nodes each, that house `left` nodes in the unused halls."""
-    full = 0
+    full = held_back = 0
     for hall in range(len(rooms)):
-        full += 0 if is_used[hall] else min(rooms[hall], most) // size
-    groups = min(full, ceil_div(left, size))
+        if not is_used[hall]:
+            full, held_back = (
+                full + min(rooms[hall], most) // size,
+                held_back + (rooms[hall] > most),
+            )
+    groups, rest = min(full, ceil_div(left, size)), most % size
     left -= groups * size
+    # The largest rests go first. The halls that the order holds below their room have equal ones.
     for hall in by_rest:
-        if left > 0 and not is_used[hall]:
-            # A hall that the order holds below its room may have any rest.
-            groups, left = groups + 1, left - max(most % size, rooms[hall] % size)
-    return int(groups)
+        if left > 0 and not is_used[hall] and rooms[hall] <= most:
+            while held_back and left > 0 and rest >= rooms[hall] % size:
+                groups, left, held_back = groups + 1, left - rest, held_back - 1
+            groups, left = groups + (left > 0), left - rooms[hall] % size
+    return int(groups + min(held_back, ceil_div(max(left, 0), max(rest, 1))))
 
 
 @inlined
