@@ -128,7 +128,7 @@ def over_least_usd(costs: Costs, shift: int, hall: int, held: int) -> float:
 
 
 @inlined
-def _fewest_groups(
+def fewest_groups(
     size: int, by_rest: Ints, most: int, left: int, is_used: Flags, rooms: Ints
 ) -> int:
     """Of up to `size` nodes each, that house `left` nodes in the unused halls."""
@@ -165,7 +165,7 @@ def top_stage_usd(
     rooms, room = costs.rooms, 0
     for hall in range(len(rooms)):
         room += 0 if is_used[hall] else min(rooms[hall], most)
-    more = _fewest_groups(core.island_nodes, costs.by_rest, most, left, is_used, rooms)
+    more = fewest_groups(core.island_nodes, costs.by_rest, most, left, is_used, rooms)
     if room < left or islands + more > core.islands:
         return math.inf
     if core.stage.fan:
@@ -175,7 +175,7 @@ def top_stage_usd(
         # Islands share cages only within a run, and each hall starts a new one.
         if more * each > spare_cages:
             size = core.stage.run * core.island_nodes
-            runs = _fewest_groups(size, costs.by_run_rest, most, left, is_used, rooms)
+            runs = fewest_groups(size, costs.by_run_rest, most, left, is_used, rooms)
             if runs * each > spare_cages:
                 return math.inf
     # The bound has the refund of all the cages, which a whole line gets only for those it takes.
