@@ -1,6 +1,7 @@
 """How many parameters a transformer has."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 from fabopt.catalog.model_shape import (
@@ -123,6 +124,7 @@ def active_parameter_count(shape: ModelShape) -> int:
     return _count(shape, shape.experts_per_token)
 
 
+@lru_cache(maxsize=256)
 def _count(shape: ModelShape, routed_experts: int) -> int:
     matrices = 3 if shape.gated_mlp else 2
     inputs = routed_experts * (shape.expert_latent or shape.hidden)

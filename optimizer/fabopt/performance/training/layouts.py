@@ -30,14 +30,14 @@ from fabopt.performance.kernel_records import Grid, LayoutRow, Work
 from fabopt.performance.training.layout_rules import Rule, rules_of
 from fabopt.performance.training.memory import memory_bytes
 from fabopt.performance.workload import Workload
-from fabopt.structs import Floats, Ints, Table, dtype_of, joined, new_table, values_of
+from fabopt.structs import Flags, Floats, Ints, Table, dtype_of, joined, new_table, values_of
 
 RECOMPUTES: tuple[Recompute, ...] = get_args(Recompute)
 GRID_DECISIONS = ("tp", "cp", "dp", "ep", "pp")
 SCHEDULE_DECISIONS = ("micro_batch", "virtual_stages")
 MEMORY_DECISIONS = ("sequence_parallel", "zero_stage", "recompute")
 # Few enough that their completions stay in the processor's cache.
-GRIDS_PER_BATCH = 512
+GRIDS_PER_BATCH, FEW_VALUES = 512, 16
 
 
 Columns = dict[str, Ints]
@@ -198,9 +198,20 @@ def _extend(columns: Columns, name: str, values: Ints, rules: list[Rule]) -> Col
     allowed = np.ones((rows, len(values)), bool)
     for rule in rules:
         if name in rule.fields and crossed.keys() >= set(rule.fields):
-            allowed &= rule.holds(*(crossed[field] for field in rule.fields))
+            allowed &= _holds(rule, crossed, name)
     row, value = np.nonzero(allowed)
     return {key: column[row] for key, column in columns.items()} | {name: values[value]}
+
+
+def _holds(rule: Rule, crossed: Columns, name: str) -> Flags:
+    """By row and by value of `name`. A rule on one more decision is asked once for each pair."""
+    others = [field for field in rule.fields if field != name]
+    row: slice | Ints = slice(None)
+    if len(others) == 1 and crossed[name].size > FEW_VALUES:
+        values, row = np.unique(crossed[others[0]].ravel(), return_inverse=True)
+        crossed = crossed | {others[0]: values[:, None]}
+    holds: Flags = rule.holds(*(crossed[field] for field in rule.fields))[row]
+    return holds
 
 
 def _grid_columns(workload: Workload, max_gpus: int) -> Columns:

@@ -31,23 +31,21 @@ _NUMBER = r"(?<![\w.,-])\d[\d.,']{0,20}"
 _SUM = r"(?<![\w.,-])(?:\d{1,9}[.,' ]\d\d[\d.,']{0,20}|\d{4,20})"
 _ANY = rf"{_RARE}|{_SHORT}|(?i:{_COMMON}|{_ALSO_NAMES}|cad)"
 
-_SIGNS = [
-    re.compile(pattern)
-    for pattern in (
-        rf"{_START}(?!(?i:US|USD|U|IN|PER|NET|EXT|TAX|QTY|OFF)\$)"
-        r"((?:[ABCJNRS]|AR|AUD?|CA[DN]?|CDN|Can|Cdn|CLP?|COL?|HKD?|MXN?|Mex|NT|NZD?|RD|SGD?)\$)",
-        rf"\$ ?({_COMMON}|{_RARE}|CAN?|AU|HK|NZ){_END}",
-        rf"{_START}((?i:{_NAMES})){_END}|(人民[币幣]|日元)|[\d(] ?([円元])",
-        rf"(?i:currency)(?: code| is)?[\W_]{{1,9}}({_ANY}|{_ALSO_WORDS}){_END}",
-        rf"\b{_MONEY}\b[^.;]{{0,60}}\b(?i:in|en) "
-        rf"({_ANY}|{_ALSO_WORDS}|(?i:pounds|sterling)){_END}{_PHRASE_END}",
-        rf"{_START}{_MONEY}[\W_]{{1,9}}({_ANY}){_END}{_PHRASE_END}",
-        rf"(?<![\w-])({_COMMON}|{_RARE}|{_SHORT})\.? ?(?:\d[\d.,' ]{{2,20}}\d)(?![\w-])",
-        rf"{_SUM} ?({_ANY}){_END}{_PHRASE_END}",
-        rf"^{_NUMBER} ?({_COMMON}|CAD)$|^({_COMMON}|CAD)(?: ?\d[\d.,]*)?$",
-    )
-]
-_BARE_CODE = re.compile(rf"(?<![^\W_])(?<!\w-)({_COMMON})(?![^\W_]|-\w)|(\(CAD\)$)")
+# Compiled at their first use, since that takes longer than most imports.
+_SIGNS = (
+    rf"{_START}(?!(?i:US|USD|U|IN|PER|NET|EXT|TAX|QTY|OFF)\$)"
+    r"((?:[ABCJNRS]|AR|AUD?|CA[DN]?|CDN|Can|Cdn|CLP?|COL?|HKD?|MXN?|Mex|NT|NZD?|RD|SGD?)\$)",
+    rf"\$ ?({_COMMON}|{_RARE}|CAN?|AU|HK|NZ){_END}",
+    rf"{_START}((?i:{_NAMES})){_END}|(人民[币幣]|日元)|[\d(] ?([円元])",
+    rf"(?i:currency)(?: code| is)?[\W_]{{1,9}}({_ANY}|{_ALSO_WORDS}){_END}",
+    rf"\b{_MONEY}\b[^.;]{{0,60}}\b(?i:in|en) "
+    rf"({_ANY}|{_ALSO_WORDS}|(?i:pounds|sterling)){_END}{_PHRASE_END}",
+    rf"{_START}{_MONEY}[\W_]{{1,9}}({_ANY}){_END}{_PHRASE_END}",
+    rf"(?<![\w-])({_COMMON}|{_RARE}|{_SHORT})\.? ?(?:\d[\d.,' ]{{2,20}}\d)(?![\w-])",
+    rf"{_SUM} ?({_ANY}){_END}{_PHRASE_END}",
+    rf"^{_NUMBER} ?({_COMMON}|CAD)$|^({_COMMON}|CAD)(?: ?\d[\d.,]*)?$",
+)
+_BARE_CODE = rf"(?<![^\W_])(?<!\w-)({_COMMON})(?![^\W_]|-\w)|(\(CAD\)$)"
 _BESIDE_A_PRICE = re.compile(
     rf"{_START}({_ANY}|{_ALSO_WORDS}|R|RM|Ft|TL|lei|(?i:pounds)|円|元){_END}"
 )
@@ -77,7 +75,7 @@ def currency_in(text: str, *, describes_part: bool = False) -> str | None:
         if unicodedata.category(char) == "Sc" and char not in "$¢¤":
             return _named(char)
     for sign in _SIGNS if describes_part else (*_SIGNS, _BARE_CODE):
-        if match := sign.search(text):
+        if match := re.search(sign, text):
             return _named(next(filter(None, match.groups())).strip("()"))
     return None
 
