@@ -1,9 +1,12 @@
 """Runs a `fabopt` command as a process of its own, and measures it."""
 
+import compileall
+import functools
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -18,8 +21,16 @@ class Usage(NamedTuple):
         return f"{self.wall_s:.2f} s, {self.peak_mib:.0f} MiB"
 
 
+@functools.cache
+def _write_bytecode() -> None:
+    """As pip does. In a checkout, PYTHONDONTWRITEBYTECODE would have every process compile it."""
+    for package in ("optimizer", "formulations"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+
 def run_fabopt(*arguments: object, **environment: str) -> Usage:
     """Ends the benchmark if the command fails."""
+    _write_bytecode()
     # A child's peak memory starts at its parent's, so a small process in between measures it.
     command = [sys.executable, __file__, *map(str, arguments)]
     figures = subprocess.check_output(command, env=os.environ | environment)

@@ -64,6 +64,7 @@ class Scorer:
             float(strip.routing.leaf_latency_s),
         )
         known, limit_s, batch = self.candidates, float(cutoff_s), FIRST_BATCH
+        walked, leader = 0, -1
         while True:
             time_s, placement, layout = _walk(
                 self.workload.work,
@@ -73,6 +74,8 @@ class Scorer:
                 known.layout_bounds_s,
                 runs,
                 limits,
+                walked,
+                leader,
                 math.nextafter(limit_s, math.inf),
                 self._traffic,
             )
@@ -80,6 +83,8 @@ class Scorer:
             closed_s = known.closed_bound_s(gpus)
             if closed_s > limit_s or math.isinf(closed_s):
                 return self._pick(time_s, placement, layout) if layout >= 0 else None
+            walked = len(known.groups)
+            leader = int(known.placements["first_group"][placement]) if layout >= 0 else -1
             known.refine(gpus, limit_s, batch)
             batch = min(2 * batch, LARGEST_BATCH)
 
@@ -137,18 +142,23 @@ def _walk(
     bounds_s: Floats,
     runs: Table[Run],
     limits: StripLimits,
+    walked: int,
+    leader: int,
     best_s: float,
     traffic: Table[Traffic],
 ) -> tuple[float, int, int]:
     """The first of the fastest below `best_s`: its time, placement and layout, or -1 for none.
 
-    Traffic only gets slower as runs are added, so a layout that once falls behind is out.
+    Traffic only gets slower as runs are added, so a layout that once falls behind is out. Of
+    the placements with a `first_group` below `walked`, only the one at `leader` is tried again.
     """
     best_placement = best_layout = -1
     for index in range(len(placements)):
         placement = placements[index]
         if placement.ideal_s >= best_s:
             break
+        if placement.first_group < walked and placement.first_group != leader:
+            continue
         if placement.nodes > limits.nodes or placement.gpus > limits.gpus:
             continue
         if placement.changes_rail and not limits.rails_meet:
