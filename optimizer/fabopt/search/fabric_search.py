@@ -28,7 +28,7 @@ from fabopt.search.candidates.candidate import (
     FinishedShape,
     Listed,
     fills_work,
-    line_work,
+    least_search_work,
 )
 from fabopt.search.candidates.listing import Finished, Listing, Subset
 from fabopt.search.candidates.shape_queue import ShapeQueue
@@ -48,8 +48,7 @@ EAGERNESS = 1.04
 """Until there is a design, what is at hand goes before what may be this much cheaper."""
 LISTING_SHARE, TIGHTENING_SHARE = 0.75, 0.6
 NOTABLE_GAIN = 0.002
-DIVING_SHARE, DIVE_WORK, DIVE_ROOM = 0.2, 20_000, 1.02
-LEAST_LINES = 8
+DIVING_SHARE, DIVE_ROOM = 0.2, 1.02
 HARD_LINE_WORK = 4_000
 MASTER_DESIGNS = 12
 TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 1_500
@@ -212,7 +211,7 @@ class FabricSearch:
         row = int(rows[np.lexsort([least_usd[rows], shares, over_usd])[0]])
         fabric, core = self._fabric(found, row), int(order[found.bounds_usd[row, order].argmin()])
         candidate = Candidate(fabric, core, float(least_usd[row]))
-        listed = dive_into(candidate, min(most_usd, fabric.ceiling_usd), self._stop)
+        listed = candidate.dive(min(most_usd, fabric.ceiling_usd), self._stop)
         self._listed = sorted(self._listed + listed, key=_rank)
         if self._on_miss and not listed:
             self._on_miss(candidate, most_usd)
@@ -307,7 +306,7 @@ class FabricSearch:
         self._stop.progress.activity = "filling the halls"
         # Larger halls have more fills to try before any line is whole.
         work = self._share * max(1 / 4, fills_work(self._bounds) / USUAL_FILLS_WORK)
-        work = max(work, LEAST_LINES * line_work(self._bounds))
+        work = max(work, least_search_work(self._bounds))
         # Once some fabric has had no line, each is first asked whether it has any at all.
         least_usd = fabric.scored_usd(candidate.bound_usd)
         if self._has_missed and not fabric.may_have_line(candidate.bound_usd, work):
@@ -377,12 +376,6 @@ class FabricSearch:
             return None
         self._accepted = [*dearer[-MASTER_DESIGNS:], chosen]
         return Incumbent(chosen.evaluation, problem)
-
-
-def dive_into(candidate: Candidate, most_usd: float, stop: StoppingRule) -> list[Listed]:
-    """A short search for a design. What many halls add to its work goes into any line at all."""
-    work = max(DIVE_WORK, LEAST_LINES * line_work(candidate.fabric.bounds))
-    return candidate.list_designs(most_usd, work, stop, 1 - 0.75 * DIVE_WORK / work)[0]
 
 
 def _rank(listed: Listed) -> tuple[float, TieRank]:

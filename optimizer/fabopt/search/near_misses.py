@@ -9,7 +9,7 @@ import math
 from fabopt.search.bounds.fleet_slowdown import bounds_of
 from fabopt.search.candidates.candidate import Candidate, FinishedShape
 from fabopt.search.evaluation import evaluate
-from fabopt.search.fabric_search import Incumbent, dive_into
+from fabopt.search.fabric_search import Incumbent
 from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.master import master_problem
@@ -28,7 +28,7 @@ def near_miss(
         return None
     any_speed = NetworkKinds(bounds_of(fabric.bounds.space, math.inf, stop), stop)
     own = FinishedShape(any_speed, fabric.partial, fabric.rooms, 0.0)
-    for listed in dive_into(Candidate(own, missed.core, 0.0), most_usd, stop):
+    for listed in Candidate(own, missed.core, 0.0).dive(most_usd, stop):
         evaluation = evaluate(fabric.bounds.sizing, listed.design, score, stop)
         if evaluation.score < score:
             return Incumbent(evaluation, master_problem([listed], listed.usd + CENT))

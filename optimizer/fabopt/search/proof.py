@@ -2,8 +2,8 @@
 
 From below, *probes* ask for a design at rising scores, and each that is ruled out raises the bound.
 From above, one *descent* asks for a design that beats the incumbent by the gap, and tightens its
-limit with each that it finds. Once that is ruled out, the proof is complete. Where
-the incumbent is poor, quick *scouts* first seek a better one, and prove nothing.
+limit with each that it finds. Once that is ruled out, the proof is complete. Where the incumbent
+is poor, quick *scouts* first seek a better one, and prove nothing.
 """
 
 import math
@@ -116,8 +116,8 @@ class Proof:
             return None
         return self.best.score / max(self._margin, 1 + 4 * ROUNDING)
 
-    def _question(self, limit: float) -> Question:
-        return Question(self.problem, limit, self.budget, self.stop, on_miss=self._try_near_miss)
+    def _question(self, problem: Problem, limit: float) -> Question:
+        return Question(problem, limit, self.budget, self.stop, on_miss=self._try_near_miss)
 
     def _try_near_miss(self, missed: Candidate, most_usd: float) -> None:
         if self.best:
@@ -152,7 +152,7 @@ class Proof:
             middle = min(middle, fair) if fair > self.least_score * (1 + FINEST_PROBE) else middle
             if self._probe is None or self._probe.limit <= self.least_score:
                 limit = max(self.least_score * rise, self._accepted_score)
-                self._probe = self._question(min(limit, middle))
+                self._probe = self._question(self.problem, min(limit, middle))
             self._probe.tighten(middle)
             with self.stop.allowing(work):
                 self._probe.find_any()
@@ -169,8 +169,7 @@ class Proof:
         missed = self.least_score
         while self.best and self.best.score > missed * POOR:
             limit = min(math.sqrt(missed * self.best.score), missed * SCOUTING_RISE)
-            own = self.problem.with_sizings([self.best.sizing])
-            question = Question(own, limit, self.budget, self.stop, on_miss=self._try_near_miss)
+            question = self._question(self.problem.with_sizings([self.best.sizing]), limit)
             question.find_round(SCOUT_WORK)
             self._take(question.incumbent)
             missed = missed if question.incumbent else limit
@@ -181,7 +180,7 @@ class Proof:
             if self._descent is None or self._descent.is_ruled_out:
                 probed = self._probe.limit / self.least_score if self._probe else math.inf
                 start = self.least_score * max(probed**2, self._reach)
-                self._descent = self._question(min(closing, start))
+                self._descent = self._question(self.problem, min(closing, start))
             self._descent.tighten(closing)
             self._descent.find_any()
             self._take_answer(self._descent)

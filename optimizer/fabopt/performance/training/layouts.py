@@ -37,7 +37,9 @@ GRID_DECISIONS = ("tp", "cp", "dp", "ep", "pp")
 SCHEDULE_DECISIONS = ("micro_batch", "virtual_stages")
 MEMORY_DECISIONS = ("sequence_parallel", "zero_stage", "recompute")
 # Few enough that their completions stay in the processor's cache.
-GRIDS_PER_BATCH, FEW_VALUES = 512, 16
+GRIDS_PER_BATCH = 512
+# With no more, a rule is quicker to ask of every row than the rows are to sort.
+FEW_VALUES = 16
 
 
 Columns = dict[str, Ints]

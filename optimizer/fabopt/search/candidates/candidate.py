@@ -29,6 +29,9 @@ from fabopt.structs import Ints
 
 MOST_LISTED = 256
 PAUSE_WORK = 8_000.0
+LEAST_LINES, DIVE_WORK = 8, 20_000
+PROVING_SHARE = 0.75
+"""Of a search's work. If that is not enough, the rest goes into any line at all."""
 SEARCH_WORK, HALL_WORK, NODE_WORK, PAIR_WORK = 500, 4, 0.06, 1.5
 
 
@@ -38,9 +41,10 @@ def fills_work(bounds: StepTimeBounds) -> float:
     return HALL_WORK * len(halls) + NODE_WORK * float(halls["max_nodes"].sum())
 
 
-def line_work(bounds: StepTimeBounds) -> float:
-    """Of one line, if no fill is taken back."""
-    return 2 * fills_work(bounds) + PAIR_WORK * len(bounds.space.context.halls) ** 2
+def least_search_work(bounds: StepTimeBounds) -> float:
+    """Enough for a few whole lines, if no fill is taken back."""
+    line_work = 2 * fills_work(bounds) + PAIR_WORK * len(bounds.space.context.halls) ** 2
+    return LEAST_LINES * line_work
 
 
 @dataclass(eq=False)
@@ -154,8 +158,17 @@ class Candidate:
     _floors_usd: dict[OrderLines, float] = field(default_factory=dict)
     """The same bound, by order of the jobs."""
 
+    def dive(self, most_usd: float, stop: StoppingRule) -> list[Listed]:
+        """A short search for a design. What many halls add to its work is not spent on proof."""
+        work = max(DIVE_WORK, least_search_work(self.fabric.bounds))
+        return self.list_designs(most_usd, work, stop, 1 - PROVING_SHARE * DIVE_WORK / work)[0]
+
     def list_designs(
-        self, most_usd: float, most_work: float, stop: StoppingRule, diving_share: float = 0.25
+        self,
+        most_usd: float,
+        most_work: float,
+        stop: StoppingRule,
+        diving_share: float = 1 - PROVING_SHARE,
     ) -> tuple[list[Listed], bool]:
         """Its next designs up to a cost, and whether the search for them came to its end."""
         fabric, space = self.fabric, self.fabric.bounds.space

@@ -135,10 +135,8 @@ def fewest_groups(
     full = held_back = 0
     for hall in range(len(rooms)):
         if not is_used[hall]:
-            full, held_back = (
-                full + min(rooms[hall], most) // size,
-                held_back + (rooms[hall] > most),
-            )
+            full += min(rooms[hall], most) // size
+            held_back += rooms[hall] > most
     groups, rest = min(full, ceil_div(left, size)), most % size
     left -= groups * size
     # The largest rests go first. The halls that the order holds below their room have equal ones.
