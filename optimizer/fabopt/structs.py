@@ -4,6 +4,7 @@ At run time a record is a numpy scalar and a table a numpy array, so no such cla
 """
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Annotated, Any, Protocol, Self, TypeAlias, TypeVar, cast, get_args, overload
 
 import numpy as np
@@ -21,8 +22,20 @@ _NUMPY_TYPES: dict[object, type] = {int: np.int64, float: np.float64, bool: np.b
 _NUMPY_TYPES |= {Ints: np.int64, Floats: np.float64, Flags: np.bool_}
 
 
+class Row(np.void):
+    """Has a property for each field of any struct. Those of `np.record` are far slower."""
+
+
+def _field_property(name: str) -> property:
+    return property(itemgetter(name), lambda row, value: row.__setitem__(name, value))
+
+
 class Struct:
     """Subclass it, and annotate each field: a number, or `Annotated[Ints, shape]` for an array."""
+
+    def __init_subclass__(cls) -> None:
+        for name in cls.__annotations__:
+            setattr(Row, name, _field_property(name))
 
     def copy(self) -> Self:
         raise NotImplementedError
@@ -55,7 +68,7 @@ class Table(Protocol[S]):
 def dtype_of(struct: type[Struct]) -> np.dtype[Any]:
     """The structured type, whose fields read as attributes in Python as in a kernel."""
     if struct not in _DTYPES:
-        _DTYPES[struct] = np.dtype((np.record, np.dtype(_fields(struct), align=True)))
+        _DTYPES[struct] = np.dtype((Row, np.dtype(_fields(struct), align=True)))
     return _DTYPES[struct]
 
 
@@ -97,7 +110,5 @@ def readable(struct: type[S], table: Table[S]) -> Table[S]:
 
 def joined(*tables: Table[S]) -> Table[S]:
     """Joins records as raw bytes, which is many times faster and keeps their padding."""
-    arrays = [cast(NDArray[Any], table) for table in tables]
-    raw = np.dtype((np.void, arrays[0].itemsize))
-    whole = np.concatenate([np.ascontiguousarray(array).view(raw) for array in arrays])
-    return cast(Table[S], whole.view(arrays[0].dtype))
+    arrays: list[Any] = [np.ascontiguousarray(cast(NDArray[Any], table)) for table in tables]
+    return cast(Table[S], np.frombuffer(bytearray().join(arrays), arrays[0].dtype))

@@ -5,9 +5,12 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from numba.core import event
+import numba
+import numpy as np
+from numba.core import event, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.np.numpy_support import map_layout
 
 from fabopt.jit.cache import cached
 from fabopt.jit.loading import callable_of
@@ -17,6 +20,7 @@ COMPILE_EVENT = "numba:compile"
 """A search's clock stands still during this event."""
 
 _listeners: list[Callable[[], None]] = []
+_item_type = functools.cache(numba.from_dtype)
 
 
 @contextlib.contextmanager
@@ -45,6 +49,21 @@ class Kernel(CPUDispatcher):
                 loaded[call] = callable_of(self.entry(sig), self.py_func)
                 self._insert([argument._code for argument in sig], loaded[call], False)
             return loaded[call]
+
+    def typeof_pyval(self, val: object) -> types.Type:
+        """As numba's own, which would work out the type of a record anew for each argument."""
+        kind: types.Type
+        if isinstance(val, tuple):
+            kind = types.BaseTuple.from_types(list(map(self.typeof_pyval, val)), type(val))
+        elif isinstance(val, np.void):
+            kind = _item_type(val.dtype)
+        elif isinstance(val, np.ndarray):
+            is_readonly = not val.flags.writeable
+            kind = types.Array(_item_type(val.dtype), val.ndim, map_layout(val), is_readonly)
+        else:
+            kind = super().typeof_pyval(val)
+        self._types_active_call.add(kind)
+        return kind
 
     def entry(self, arguments: Arguments) -> Entry:
         def build(_: str) -> Entry:

@@ -142,6 +142,8 @@ def default_time_model() -> TimeModel:
 
 def time_model_of(catalog: Catalog) -> TimeModel:
     """The built-in constants, with the catalog's own laid over them."""
+    if not catalog.time_model:
+        return default_time_model()
     for name in catalog.time_model.keys() - set(CONSTANTS):
         raise InputError(f"catalog.time_model.{name}: unknown constant; {suggest(name, CONSTANTS)}")
     try:

@@ -78,8 +78,9 @@ class Candidates:
         self._closed_bounds_s.clear()
         bounds_s = self._grid_bounds_s
         fitting = np.flatnonzero((self._grid_gpus <= gpus) & (bounds_s <= limit_s))
-        ranked = fitting[np.argsort(bounds_s[fitting])]
-        loose = ranked[~self._tightened[ranked] & np.isfinite(bounds_s[ranked])][:batch]
+        loose = fitting[~self._tightened[fitting] & np.isfinite(bounds_s[fitting])]
+        if len(loose) > batch:
+            loose = loose[np.argpartition(bounds_s[loose], batch)[:batch]]
         if len(loose):
             bounds_s[loose], self._tightened[loose] = self._lister.least_bounds_s(loose), True
         tight = fitting[self._tightened[fitting]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import cast
 from zlib import crc32
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fabopt.catalog.parts import COPPER_KINDS, Fiber, Medium
 from fabopt.fabric.costing import prices
 from fabopt.fabric.costing.cages import Ends
-from fabopt.fabric.costing.hookups import Hookup, hookups_by_speed, hookups_of
+from fabopt.fabric.costing.hookups import Hookup, Piece, hookups_by_speed, hookups_of
 from fabopt.fabric.records import (
     FIBERS,
     FLOOR_USD,
@@ -70,6 +71,7 @@ class Market:
     """The parts of a file in format 1. Its racks were planned for them, and they stand in on
     a link that nothing else can cable."""
     passive_rows: dict[tuple[object, ...], tuple[Floats, Floats]] = field(default_factory=dict)
+    pieces_usd: dict[tuple[object, ...], Floats] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=64)
@@ -176,15 +178,23 @@ def _passive_rows(market: Market, ends: Ends, hookup: Hookup) -> tuple[Floats, F
     key = (hookup.fiber or hookup.upper).name, *pieces
     if key not in market.passive_rows:
         stocks_m = STOCK_M[market.longest_m >= STOCK_M]
-        runs_m = [hookup.run_m(stock_m) for stock_m in stocks_m.tolist()]
-        rows = [[0.0] * (FLOOR_W + 1) for _ in runs_m]
-        for row, run_m in zip(rows, runs_m, strict=True):
-            for piece in hookup.pieces(ends, run_m):
-                usd, needed = prices.piece_usd(piece, market.terms), piece.needed
-                row[LINK_USD] += usd * needed.per_link
-                row[LOWER_USD] += usd * needed.per_lower
-                row[UPPER_USD] += usd * needed.per_upper
-                if piece.kind == "trunk":
-                    row[FIBERS], row[LOWER_FIBERS] = needed.per_link, needed.per_lower
-        market.passive_rows[key] = np.array(runs_m), np.array(rows)
+        runs_m = np.array([hookup.run_m(stock_m) for stock_m in stocks_m.tolist()])
+        rows = np.zeros((len(runs_m), FLOOR_W + 1))
+        # A piece's length is plain arithmetic, which takes an array as it takes a number.
+        for piece in hookup.pieces(ends, cast(float, runs_m)):
+            usd, needed = _pieces_usd(market, piece), piece.needed
+            for column, count in zip((LINK_USD, LOWER_USD, UPPER_USD), needed, strict=True):
+                rows[:, column] += usd * count
+            if piece.kind == "trunk":
+                rows[:, FIBERS], rows[:, LOWER_FIBERS] = needed.per_link, needed.per_lower
+        market.passive_rows[key] = runs_m, rows
     return market.passive_rows[key]
+
+
+def _pieces_usd(market: Market, piece: Piece) -> Floats:
+    """For each of its lengths."""
+    lengths_m = np.atleast_1d(piece.length_m).tolist()
+    if (key := (piece.kind, piece.fiber.name, *lengths_m)) not in market.pieces_usd:
+        pieces = (piece._replace(length_m=length_m) for length_m in lengths_m)
+        market.pieces_usd[key] = np.array([prices.piece_usd(one, market.terms) for one in pieces])
+    return market.pieces_usd[key]

@@ -52,10 +52,13 @@ def _layer_s(
         expert_s = exposed_s(work, expert_s, compute_s, 1 - work.ep_overlap)
     layer_s = compute_s + expert_s + expert_waits_s(work, layout, stage, compute)
     layer_s += cp_s(work, layout, stage, compute, tokens, traffic)[0]
-    # Only with experts is the sequence sure to be split, and a whole one may need less traffic.
     # Hidden beside the same products as the experts' traffic, it could favor small micro-batches.
-    if work.expert_layers and not overlaps_ep(work, layout):
-        layer_s += tp_s(work, layout, stage, compute, tokens, traffic)
+    if not overlaps_ep(work, layout):
+        split_s = tp_s(work, layout, stage, compute, tokens, traffic)
+        # Only with experts is the sequence sure to be split, and a whole one may need less traffic.
+        layout.sequence_parallel = work.expert_layers > 0
+        layer_s += min(split_s, tp_s(work, layout, stage, compute, tokens, traffic))
+        layout.sequence_parallel = True
     return max(layer_s, launch_s(work, layout, stage, compute)), compute.head_s
 
 

@@ -85,7 +85,10 @@ def layouts_of(workload: Workload, grids: Table[Grid]) -> Table[LayoutRow]:
     """Every permitted completion that fits in memory, grid by grid in the order given."""
     usable_bytes = workload.work.usable_bytes
     batches = _completion_batches(workload, grids)
-    fitting = [each[memories_bytes(workload.work, each) <= usable_bytes] for each in batches]
+    fitting = (
+        each.take(np.flatnonzero(memories_bytes(workload.work, each) <= usable_bytes))
+        for each in batches
+    )
     return joined(new_table(LayoutRow, 0), *fitting)
 
 
@@ -197,11 +200,16 @@ def _extend(columns: Columns, name: str, values: Ints, rules: list[Rule]) -> Col
     """Each row with each value of one more decision, where the rules that now apply hold."""
     rows = len(next(iter(columns.values()))) if columns else 1
     crossed = {key: column[:, None] for key, column in columns.items()} | {name: values[None, :]}
+    due = [rule for rule in rules if name in rule.fields and crossed.keys() >= set(rule.fields)]
     allowed = np.ones((rows, len(values)), bool)
-    for rule in rules:
-        if name in rule.fields and crossed.keys() >= set(rule.fields):
-            allowed &= _holds(rule, crossed, name)
-    row, value = np.nonzero(allowed)
+    for rule in (rule for rule in due if len(rule.fields) <= 2):
+        allowed &= _holds(rule, crossed, name)
+    row, value = np.divmod(np.flatnonzero(allowed), len(values))
+    # The longer rules are slower, and most pairs have gone by now.
+    for rule in (rule for rule in due if len(rule.fields) > 2):
+        own = (values[value] if field == name else columns[field][row] for field in rule.fields)
+        kept = np.flatnonzero(rule.holds(*own))
+        row, value = row[kept], value[kept]
     return {key: column[row] for key, column in columns.items()} | {name: values[value]}
 
 
