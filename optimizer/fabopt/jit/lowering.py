@@ -1,6 +1,5 @@
 """From numba's typed statements to LLVM's, in fewer instructions than numba itself would write."""
 
-import functools
 import operator
 from collections import Counter
 from typing import Any
@@ -55,12 +54,11 @@ class Lowering(lowering.Lower):
             super().delvar(name)
 
     def lower_binop(self, resty: types.Type, expr: ir.Expr, op: object) -> Value:
-        plain = functools.partial(super().lower_binop, expr=expr, op=op)
         is_integral = self.fndesc.calltypes[expr].return_type == types.int64
         if not (is_integral and op in (operator.floordiv, operator.mod)):
-            return plain(resty)
+            return super().lower_binop(resty, expr, op)
         top, bottom = (self._cast_var(side, types.int64) for side in (expr.lhs, expr.rhs))
-        value = divided(self.builder, top, bottom, op is operator.mod, lambda: plain(types.int64))
+        value = divided(self.builder, top, bottom, op is operator.mod)
         return self.context.cast(self.builder, value, types.int64, resty)
 
     def lower_getitem(

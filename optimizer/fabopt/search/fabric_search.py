@@ -30,7 +30,7 @@ from fabopt.search.candidates.candidate import (
     fills_work,
     least_search_work,
 )
-from fabopt.search.candidates.listing import Finished, Listing, Subset
+from fabopt.search.candidates.listing import Finished, Listing
 from fabopt.search.candidates.shape_queue import ShapeQueue
 from fabopt.search.evaluation import Evaluation, evaluate
 from fabopt.search.line.network_kinds import NetworkKinds
@@ -87,12 +87,17 @@ class FabricSearch:
     """Its `floor_usd` is true after every step."""
 
     def __init__(
-        self, kinds: NetworkKinds, subset: Subset, solver: str, stop: StoppingRule, on_miss: OnMiss
+        self,
+        kinds: NetworkKinds,
+        listing: Listing,
+        solver: str,
+        stop: StoppingRule,
+        on_miss: OnMiss,
     ) -> None:
         self._on_miss = on_miss
         self._bounds = bounds = kinds.bounds
         self._kinds, self._solver, self._stop = kinds, solver, stop
-        self._listing = Listing(bounds, subset, stop)
+        self._listing = listing
         self._rough, self._put_off_shapes = (ShapeQueue(bounds.space.hall_order) for _ in range(2))
         halls = len(bounds.space.hall_order)
         self._most_waiting = MOST_WAITING_BYTES // (SHAPE_BYTES + HALL_BYTES * halls)
@@ -133,6 +138,7 @@ class FabricSearch:
     def tighten(self, limit: float) -> None:
         """Lowers the limit on the score. A design that was taken may yet do, in a better order."""
         self._bounds.limit = limit
+        self._listing.tighten(limit)
         listed = [*self._listed, *self._accepted]
         self._listed = sorted(
             (x for x in listed if x.candidate.fabric.least_score <= limit), key=_rank

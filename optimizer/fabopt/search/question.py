@@ -10,7 +10,7 @@ from fabopt.instance.instance import Budget
 from fabopt.search.bounds.fleet_slowdown import bounds_of
 from fabopt.search.bounds.room import has_room
 from fabopt.search.bounds.step_time import LeadingTimes
-from fabopt.search.candidates.listing import Subset
+from fabopt.search.candidates.listing import Listing, Subset
 from fabopt.search.candidates.shortlist import has_many_models
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.fabric_search import FabricSearch, Incumbent, OnMiss, Window
@@ -27,6 +27,7 @@ FIRST_TURN = 300_000
 """The work that each search gets before the next has its turn. It doubles with each lap."""
 FAST_TURN = 250_000
 SPARES_LAG = 8
+FIRST_SLACK_SHARE = 1 / 4
 START_WORK = 20_000
 """What it takes to start the search of a sizing, about."""
 EXACT_WORK = 1_500_000
@@ -46,6 +47,14 @@ class _Searches:
         self.sizing, self._problem, self._limit, self._stop = sizing, problem, limit, stop
         self.started: dict[Subset, FabricSearch] = {}
         self._most_usd: float | None = None
+        self._slack_share = FIRST_SLACK_SHARE if problem.objective.minimizes_capital else 1.0
+        """Of what the limit allows over the ideal score: so much for a job that leads the line."""
+
+    def take_more_risk(self) -> None:
+        """Shapes with time to spare mostly pass at once, but cheaper ones may pass too."""
+        if self._slack_share < 1:
+            self._slack_share *= 2
+            del self.started[Subset.LEADING]
 
     def tighten(self, limit: float) -> None:
         self._limit, self._most_usd = limit, None
@@ -74,13 +83,12 @@ class _Searches:
 
     def search(self, subset: Subset, on_miss: OnMiss) -> FabricSearch:
         if subset not in self.started:
-            kinds = self._kinds
+            bounds, stop = self._kinds.bounds, self._stop
             if subset is Subset.LEADING:
-                times = LeadingTimes(kinds.bounds.space, self._limit, self._stop)
-                kinds = NetworkKinds(times, self._stop)
-            self.started[subset] = FabricSearch(
-                kinds, subset, self._problem.solver, self._stop, on_miss
-            )
+                spared = (1 - self._slack_share) * (self._limit - self.sizing.least_score)
+                bounds = LeadingTimes(bounds.space, self._limit - spared, stop)
+            listing, solver = Listing(bounds, subset, stop), self._problem.solver
+            self.started[subset] = FabricSearch(self._kinds, listing, solver, stop, on_miss)
         return self.started[subset]
 
     @property
@@ -245,6 +253,8 @@ class Question:
                 return
             if found := search.step(self._window(searches)):
                 self._take(found)
+            if subset is Subset.LEADING and (found or not self._is_open(searches, subset)):
+                searches.take_more_risk()
 
     def _is_open(self, searches: _Searches, subset: Subset) -> bool:
         window = self._window(searches)

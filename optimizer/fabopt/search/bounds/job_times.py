@@ -40,10 +40,12 @@ class Networks(NamedTuple):
     exposures: Exposures
     is_rough: bool = False
     """Whether a quicker and looser bound will do."""
+    any_will_do: bool = False
+    """Whether a time counts only if it reaches its cutoff. The others are then given as 0."""
 
     def take(self, rows: Ints) -> "Networks":
         parts = self.views.take(rows), self.usd[rows], self.watts[rows], self.exposures.take(rows)
-        return Networks(*parts, self.is_rough)
+        return Networks(*parts, self.is_rough, self.any_will_do)
 
     @property
     def overhead(self) -> NetworkOverhead:
@@ -121,20 +123,43 @@ class JobTimes:
         useful_s: Floats,
         stop: StoppingRule,
     ) -> None:
-        ceiling = its.ceiling
-        if its.ideal_s >= useful_s.max() * ceiling:
+        rows = np.flatnonzero(its.ideal_s < useful_s * its.ceiling)
+        if not len(rows):
             return
-        times_s, each = useful_s * ceiling, OPTIONS_A_CALL // (its.end - its.first) + 1
-        for row in range(0, len(times_s), each):
-            views, out = networks.views[row : row + each], times_s[row : row + each]
-            work = least_times_s(self.listed.options, its, views, trial, networks.is_rough, out)
-            stop.count(CALL_WORK + work)
-        rows = np.flatnonzero(times_s < useful_s * ceiling)
-        if len(rows):
-            goodputs = self.parts.goodputs(
-                its.task, its.occupancy, networks.exposures.take(rows), stop
+        cutoffs_s = useful_s[rows] * its.ceiling
+        times_s = self._times_s(its, trial, networks, rows, cutoffs_s, stop)
+        is_below = times_s < cutoffs_s
+        rows, times_s = rows[is_below], times_s[is_below]
+        if not len(rows):
+            return
+        goodputs = self.parts.goodputs(its.task, its.occupancy, networks.exposures.take(rows), stop)
+        if not networks.any_will_do:
+            useful_s[rows] = np.minimum(useful_s[rows], times_s / goodputs)
+            return
+        if (goodputs < its.ceiling).any():
+            cutoffs_s = useful_s[rows] * goodputs
+            rows = rows[self._times_s(its, trial, networks, rows, cutoffs_s, stop) < cutoffs_s]
+        useful_s[rows] = 0
+
+    def _times_s(
+        self,
+        its: OptionSet,
+        trial: Trial,
+        networks: Networks,
+        rows: Ints,
+        cutoffs_s: Floats,
+        stop: StoppingRule,
+    ) -> Floats:
+        """Of some rows, with no failures, and up to their cutoffs."""
+        times_s, each = cutoffs_s.copy(), OPTIONS_A_CALL // (its.end - its.first) + 1
+        manner = networks.is_rough, networks.any_will_do
+        for first in range(0, len(rows), each):
+            some, out = rows[first : first + each], times_s[first : first + each]
+            work = least_times_s(
+                self.listed.options, its, networks.views, some, trial, *manner, out
             )
-            useful_s[rows] = np.minimum(useful_s[rows], times_s[rows] / goodputs)
+            stop.count(CALL_WORK + work)
+        return times_s
 
 
 def _add_opening(start: LineStart, opening: site_bounds.Opening) -> None:

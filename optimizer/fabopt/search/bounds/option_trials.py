@@ -141,15 +141,23 @@ def _view_digest(option_set: OptionSet, view: NetworkView, trial: Trial) -> int:
 
 @borrowing
 def _least_time_s(
-    options: Options, option_set: OptionSet, view: NetworkView, trial: Trial, cutoff_s: float
+    options: Options,
+    option_set: OptionSet,
+    view: NetworkView,
+    trial: Trial,
+    cutoff_s: float,
+    enough_s: float,
 ) -> float:
+    """Or else the first that is below `enough_s`."""
     traffic, tally = trial.traffic, trial.tally
     # What was best for the last view is tried first, and cuts the others short.
     best_s = min(sure_time_s(options, tally.best_row, view, trial, cutoff_s, traffic), cutoff_s)
     tally.work += TRIAL_WORK
+    if best_s < enough_s:
+        return best_s
     for place in range(_options_below(options, option_set, view, trial, best_s)):
         row = option_set.first + place
-        if options.outlines[row].ideal_s >= best_s:
+        if options.outlines[row].ideal_s >= best_s or best_s < enough_s:
             break
         tally.work += SCREEN_WORK
         if not _is_screened_out(options, row, place, view, trial, best_s):
@@ -171,36 +179,58 @@ def _keep_one_level(index: int, trial: Trial) -> None:
     trial.runs[index].exit_s_per_byte = np.int64(bits).view(np.float64)
 
 
+@inlined
+def _recalled_time_s(
+    options: Options,
+    option_set: OptionSet,
+    view: NetworkView,
+    trial: Trial,
+    cutoff_s: float,
+    any_will_do: bool,
+) -> float:
+    """An entry with no reach has the time of some option, which need not be the least."""
+    known, digest = trial.memos.option_sets, _view_digest(option_set, view, trial)
+    slot, enough_s = find(known, digest), cutoff_s if any_will_do else 0.0
+    if slot >= 0 and known.entries[slot].second:
+        time_s = recalled_s(known, digest, cutoff_s)
+        if time_s >= 0:
+            return time_s
+    elif slot >= 0 and known.entries[slot].first < enough_s:
+        return option_set.ideal_s
+    # The next view that is alike may have a little longer.
+    reach_s = max(min(cutoff_s * MEMO_REACH, option_set.reach_s), cutoff_s)
+    time_s = _least_time_s(options, option_set, view, trial, reach_s, enough_s)
+    store(known, digest, time_s, 0.0 if time_s < enough_s else reach_s)
+    return option_set.ideal_s if time_s < enough_s else time_s
+
+
 @kernel
 def least_times_s(
     options: Options,
     option_set: OptionSet,
     views: Table[NetworkView],
+    rows: Ints,
     trial: Trial,
     is_rough: bool,
+    any_will_do: bool,
     times_s: Floats,
 ) -> float:
-    """Lowers each view's time to one that a set of options does not beat, if that is less.
+    """Lowers the time of each of some views to one that a set of options does not beat.
 
-    A rough time is that of the worst level alone, which many views share. Returns its work.
+    A rough time is that of the worst level alone, which many views share. If any will do, one
+    option below the view's time is enough to lower that to the set's ideal. Returns its work.
     """
-    known, tally = trial.memos.option_sets, trial.tally
-    tally.work, tally.best_row = VIEW_WORK * len(views), option_set.first
-    for index in range(len(views)):
-        view, cutoff_s, worst_s = views[index], times_s[index], option_set.ideal_s
+    tally = trial.tally
+    tally.work, tally.best_row = VIEW_WORK * len(rows), option_set.first
+    for index in range(len(rows)):
+        view, cutoff_s, worst_s = views[rows[index]], times_s[index], option_set.ideal_s
         for level in range(max(view.levels - 1, 0) if is_rough else 0, -1, -1):
             if worst_s >= cutoff_s:
                 break
             begin_trial(view, trial)
             if is_rough:
                 _keep_one_level(level, trial)
-            digest = _view_digest(option_set, view, trial)
-            time_s = recalled_s(known, digest, cutoff_s)
-            if time_s < 0:
-                # The next view that is alike may have a little longer.
-                reach_s = max(min(cutoff_s * MEMO_REACH, option_set.reach_s), cutoff_s)
-                time_s = _least_time_s(options, option_set, view, trial, reach_s)
-                store(known, digest, time_s, reach_s)
+            time_s = _recalled_time_s(options, option_set, view, trial, cutoff_s, any_will_do)
             worst_s = max(worst_s, time_s)
         times_s[index] = min(worst_s, cutoff_s)
     return float(tally.work)

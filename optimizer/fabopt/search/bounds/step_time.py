@@ -53,6 +53,11 @@ class StepTimeBounds:
         return np.array([run.useful_step_s for run in self.sizing.ideal_runs])
 
     @cached_property
+    def _shares_slack(self) -> bool:
+        sizing = self.sizing
+        return sizing.servers.objective.shares_slack and len(sizing.scenarios) < len(sizing.tasks)
+
+    @cached_property
     def most_s(self) -> Floats:
         """By job, the time for each useful step from which on it is not worked out."""
         stretch = max(1 + 4 * (self.limit / self.sizing.least_score - 1), LEAST_STRETCH)
@@ -83,9 +88,10 @@ class StepTimeBounds:
         # The most uplinks are tried first, since most rows end there, and then the fewest.
         too_few, enough = partials.costs["up_min"] - 1, partials.costs["up_max"] + 1
         rows, uplinks, is_first = np.arange(len(enough)), enough - 1, True
+        counts_cost = self.sizing.servers.objective.counts_lifetime_cost
         while len(rows):
             thinned = networks.take(rows)._replace(views=views.with_uplinks(rows, uplinks))
-            scores = self.scores(thinned)
+            scores = self.scores(thinned) if is_first and counts_cost else self._verdicts(thinned)
             passes = scores <= self.limit
             if is_first:
                 ceilings_usd = self.ceilings_usd(partials, scores)
@@ -117,12 +123,16 @@ class StepTimeBounds:
         if self.is_open or not len(finished.shapes):
             return np.zeros(len(finished.shapes))
         views = NetworkViews(self.space, finished, None)
-        scores = self.scores(self.networks_of(finished, views.table, None, is_rough=True))
+        scores = self._verdicts(self.networks_of(finished, views.table, None, is_rough=True))
         passing = np.flatnonzero(scores <= self.limit)
         if len(passing):
             networks = self.networks_of(finished.take(passing), views.table.take(passing), None)
             scores[passing] = self.scores(networks)
         return scores
+
+    def _verdicts(self, networks: Networks) -> Floats:
+        """Scores that only tell which are over the limit. That is quicker if no slack is shared."""
+        return self.scores(networks._replace(any_will_do=not self._shares_slack))
 
     def scores(self, networks: Networks) -> Floats:
         """In each scenario some job comes first, and the others follow."""
@@ -140,36 +150,46 @@ class StepTimeBounds:
         scores, ideals_s = np.zeros(count), np.repeat(self._ideals_s[:, None], count, axis=1)
         passing = Passing(np.arange(count), networks, ideals_s)
         for jobs in self._scenarios:
-            for task in jobs:
+            place, alike = Place.FIRST if len(jobs) == 1 else self.among_others, {}
+            for task in (tried := list(jobs)):
                 rows, networks, times_s = passing
-                place = Place.FIRST if len(jobs) == 1 else self.among_others
-                times_s = self._raised_s(times_s, task, place, networks)
-                passing = Passing(rows, networks, times_s)
-                if len(jobs) <= FEW_JOBS or task == jobs[-1]:
+                if not len(rows):
+                    break
+                allowed_s = self._allowed_s(times_s, task, networks)
+                if (twin := alike.setdefault(self.sizing.job_key(task), task)) == task:
+                    self._raise(times_s, task, place, networks, allowed_s)
+                times_s[task] = times_s[twin]
+                is_over = bool((times_s[task] >= allowed_s).any())
+                if is_over or len(jobs) <= FEW_JOBS or task == tried[-1]:
                     scores[rows] = self.score(times_s, networks)
                     passing = passing.among(scores <= self.limit)
+                if is_over and len(jobs) > FEW_JOBS:
+                    jobs.insert(0, jobs.pop(jobs.index(task)))  # It may well rule out more.
         return scores, passing
 
     def led_by(self, times_s: Floats, first: int, networks: Networks) -> Floats:
         """Those bounds, if this job comes first in its scenario."""
-        times_s = self._raised_s(times_s, first, Place.FIRST, networks)
-        for task in self._scenarios[self.sizing.tasks[first].scenario]:
-            if task != first:
-                times_s = self._raised_s(times_s, task, Place.LATER, networks)
+        times_s, jobs = times_s.copy(), self._scenarios[self.sizing.tasks[first].scenario]
+        for task in sorted(jobs, key=lambda task: task != first) if len(networks.usd) else ():
+            place = Place.FIRST if task == first else Place.LATER
+            self._raise(times_s, task, place, networks, self._allowed_s(times_s, task, networks))
         return times_s
 
-    def _raised_s(self, times_s: Floats, task: int, place: Place, networks: Networks) -> Floats:
-        """Bounds on useful steps by job and view, with those of one job raised to its own."""
-        job_times, raised_s = self.space.job_times, times_s.copy()
-        if len(networks.usd):
-            floors_s = cast(list[float], times_s)
-            allowed_s = self.sizing.allowance_s(task, floors_s, networks.overhead, self.limit)
-            cutoffs_s = np.full(len(networks.usd), allowed_s).clip(max=self.most_s[task])
-            self._stop.count(JOB_WORK)
-            trial = job_times.trial(task, place)
-            own_s = job_times.useful_times_s(trial, networks, cutoffs_s, self._stop)
-            raised_s[task] = np.maximum(times_s[task], own_s)
-        return raised_s
+    def _allowed_s(self, times_s: Floats, task: int, networks: Networks) -> float:
+        """One for each view, or for all."""
+        floors_s = cast(list[float], times_s) if self._shares_slack else self._ideals_s.tolist()
+        return self.sizing.allowance_s(task, floors_s, networks.overhead, self.limit)
+
+    def _raise(
+        self, times_s: Floats, task: int, place: Place, networks: Networks, allowed_s: float
+    ) -> None:
+        """Of the bounds on useful steps by job and view, it raises one job's to its own."""
+        job_times = self.space.job_times
+        cutoffs_s = np.full(len(networks.usd), allowed_s).clip(max=self.most_s[task])
+        self._stop.count(JOB_WORK)
+        trial = job_times.trial(task, place)
+        own_s = job_times.useful_times_s(trial, networks, cutoffs_s, self._stop)
+        times_s[task] = np.maximum(times_s[task], own_s)
 
     def score(self, times_s: Floats, networks: Networks) -> Floats:
         return cast(Floats, self.sizing.score_at(cast(list[float], times_s), networks.overhead))

@@ -76,6 +76,9 @@ class Listing:
         """By leaf, the least bound that the sweep under way has left out."""
         self._sweep: Iterator[Finished | None] | None = None
 
+    def tighten(self, limit: float) -> None:
+        self._bounds.limit = min(self._bounds.limit, limit)
+
     def advance(
         self, wanted_usd: float, ceiling_usd: float, at_once: bool = False
     ) -> Finished | None:

@@ -151,6 +151,7 @@ class JobOrders:
             self._runs,
             self._parts,
             self._traffic,
+            np.zeros(1, np.int64),
             np.zeros(1),
         )
 

@@ -19,7 +19,7 @@ GRADES = 16
 ALL_ALIVE = 2 ** (BUCKETS + GRADES) - 1
 ALL_BUCKETS = 2**BUCKETS - 1
 ALL_GRADES = ALL_ALIVE - ALL_BUCKETS
-TEST_WORK, RUN_WORK = 0.5, 0.3
+TEST_WORK, RUN_WORK = 0.3, 0.3
 
 
 class Track(Struct):
@@ -78,6 +78,8 @@ class Tracking(NamedTuple):
     runs: Table[Run]
     parts: Table[Part]
     traffic: Table[Traffic]
+    culprit: Ints
+    """Its one number: the run that last made an option too slow, which is tried first."""
     work: Floats
     """Its one number counts the work of all searches that follow these tracks."""
 
@@ -89,12 +91,23 @@ def _useful_s(tracking: Tracking, track: Track, survivor: int, runs: int, below_
     row, goodput = survivors.rows[survivor], survivors.goodputs[survivor]
     first_group = options.rows[row].first_group
     placed = options.groups[first_group : first_group + GROUP_KINDS]
-    tracking.work[0] += TEST_WORK + RUN_WORK * runs
     for kind in range(GROUP_KINDS):
         traffic[kind] = survivors.traffic[survivor * GROUP_KINDS + kind]
-    for index in range(runs):
-        add_run(placed, tracking.runs[index], traffic)
-    return float(option_time_s(options, track.task, row, traffic, below_s * goodput) / goodput)
+    index, time_s = tracking.culprit[0], -1.0
+    for _ in range(runs):
+        index = index if index < runs else 0
+        tracking.work[0] += RUN_WORK
+        if add_run(placed, tracking.runs[index], traffic):
+            tracking.work[0] += TEST_WORK
+            time_s = option_time_s(options, track.task, row, traffic, below_s * goodput)
+            if time_s == math.inf:
+                tracking.culprit[0] = index
+                return math.inf
+        index += 1
+    if time_s < 0:
+        tracking.work[0] += TEST_WORK
+        time_s = option_time_s(options, track.task, row, traffic, below_s * goodput)
+    return float(time_s / goodput)
 
 
 def filled_buckets(survivors: int) -> int:
