@@ -59,11 +59,28 @@ def switch_groups(members: Ints, switches: Ints, count: int) -> Ints:
     if not len(members):
         return np.full(count, UNKNOWN)
     size = int(members.max()) + 1
-    touches = (link_counts(members, switches, (size, count)) > 0).astype(np.int32)
-    degree, shared = touches.sum(axis=1), (touches @ touches.T).tocoo()
-    one, other = degree[shared.row], degree[shared.col]
-    alike = (2 * shared.data > np.minimum(one, other)) & (4 * shared.data >= np.maximum(one, other))
-    sets = components(size, shared.row[alike], shared.col[alike])
+    sets = _alike_sets(link_counts(members, switches, (size, count)))
     # Of two sets with as many links to a switch, that with more links in all takes it.
     rank = np.argsort(np.argsort(-np.bincount(sets[members], minlength=size), kind="stable"))
     return majority(switches, rank[sets[members]], count)
+
+
+def _alike_sets(links: csr_array) -> Ints:
+    """By member, its set. One that reaches more switches than most may be like two sets at once.
+
+    So it joins no others, and goes with the member whose switches take most of its links.
+    """
+    touches = (links > 0).astype(np.int32)
+    degree, shared = touches.sum(axis=1), (touches @ touches.T).tocoo()
+    one, other = degree[shared.row], degree[shared.col]
+    alike = (2 * shared.data > np.minimum(one, other)) & (4 * shared.data >= np.maximum(one, other))
+    a, b = shared.row[alike], shared.col[alike]
+    is_wide = degree > np.quantile(degree[degree > 0], 0.5, method="lower")
+    joins, leans = is_wide[a] == is_wide[b], is_wide[a] & ~is_wide[b]
+    sets = components(len(degree), a[joins], b[joins])
+    if leans.any():
+        a, b = a[leans], b[leans]
+        order = np.lexsort((b, -(links @ touches.T).sorted_indices()[a, b], a))
+        wide, firsts = np.unique(a[order], return_index=True)
+        sets[wide] = sets[b[order[firsts]]]
+    return sets
