@@ -40,7 +40,7 @@ def without(rows, *devices):
 
 
 # Clos of two to four tiers, rail-only, Dragonfly+ and islands apart, in each of four formats.
-@pytest.mark.parametrize("seed", [3, 7, 10, 11, 14, 17, 18, 28, 29, 72, 87, 93])
+@pytest.mark.parametrize("seed", [3, 7, 10, 11, 14, 17, 18, 28, 29, 72, 87, 93, 161])
 def test_random_damage_comes_back_exactly(seed, tmp_path):
     faults, by_peers, by_plan = cases.round_trip(seed, tmp_path)
     assert faults and found(by_peers) == faults == found(by_plan)

@@ -11,6 +11,7 @@ from fabopt.audit.intended import Intended, has_rails, intended_by_peers
 from fabopt.audit.managers import judge_managers
 from fabopt.audit.plan import Plan
 from fabopt.audit.records import Audit, AuditedSwitch, Fault
+from fabopt.audit.service_links import uneven_service_notes
 from fabopt.errors import InputError
 from fabopt.fabric.graph import UNKNOWN, FabricGraph
 from fabopt.fabric.imported.peers import link_counts
@@ -54,8 +55,10 @@ def audit_fabric(
         intended, differences = beside.intended(intended), list(beside.differences())
         notes += tuple(beside.notes)
         managers, of_managers = judge_managers(fabric, planned, beside.built_name)
-    elif not has_rails(fabric):
-        notes += ("The hosts' ports follow no rails, so only their speeds are judged.",)
+    else:
+        notes += tuple(uneven_service_notes(fabric))
+        if not has_rails(fabric):
+            notes += ("The hosts' ports follow no rails, so only their speeds are judged.",)
     findings = Findings(fabric, intended)
     faults = *findings.faults, *differences
     graph, hierarchy = fabric.graph, fabric.graph.hierarchy

@@ -15,13 +15,12 @@ from fabopt.fabric.hierarchy import Hierarchy
 from fabopt.fabric.imported import rails
 from fabopt.fabric.imported.peers import (
     components,
-    full_count,
     link_counts,
     majority,
-    name_family,
     switch_groups,
     usual,
 )
+from fabopt.fabric.imported.service_hosts import find_compute_hosts
 from fabopt.fabric.imported.tiers import find_hosts, find_tiers
 from fabopt.fabric.topology.kinds import topology_named
 from fabopt.files import StrPath
@@ -166,14 +165,11 @@ class _Survey:
         ]
 
     def _compute_hosts(self) -> tuple[Flags, int]:
-        """Those with over half of the usual links, and all that are named as these are."""
-        on_leaf = self._a[self._to_host & (self._tier[self._b] == 1)]
-        links = np.bincount(on_leaf, minlength=self._count)
-        is_named = (links > 0) & ~np.isin(self._names, list(self._cabling.unnamed))
-        is_named = is_named if is_named.any() else links > 0
-        ports = full_count(np.repeat(links[is_named], links[is_named]))
-        family = np.unique([name_family(name) for name in self._names], return_inverse=True)[1]
-        computes = is_named & np.isin(family, family[is_named & (2 * links > ports)])
+        """Which hosts compute, and how many ports each of them has."""
+        on_leaf = self._to_host & (self._tier[self._b] == 1)
+        to_leaves = link_counts(self._a[on_leaf], self._b[on_leaf], (self._count, self._count))
+        is_named = ~np.isin(self._names, list(self._cabling.unnamed))
+        computes, ports = find_compute_hosts(self._names, is_named, to_leaves)
         # Of hosts with many ports none may be whole, but most have each adapter.
         uses = Counter(self._cables[link].a_port for link in np.flatnonzero(computes[self._a]))
         hosts = int(computes.sum())
@@ -185,7 +181,7 @@ class _Survey:
             )
         if others := others - self._cabling.unnamed:
             listed = shortened(fold_hosts(others), 200)
-            self._notes.append(f"Taken as service hosts, for their few links: {listed}.")
+            self._notes.append(f"Taken as service hosts, for their names and links: {listed}.")
         return computes, ports
 
     def _groups(self) -> list[Ints]:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from fabopt.fabric.graph import UNKNOWN
 from fabopt.fabric.imported.peers import name_family
+from fabopt.fabric.imported.service_hosts import MANAGER_NAME
 from fabopt.structs import Flags, Ints
 
 _SWITCH_NAME = re.compile(
@@ -32,7 +33,7 @@ def find_hosts(names: Sequence[str], stated: Mapping[str, bool], links: csr_arra
     # Hosts do not link to each other, so a family that does holds switches, and has no one role.
     is_mixed = np.isin(family, family[ends.row[family[ends.row] == family[ends.col]]])
     agrees = 2 * np.bincount(family, is_edge) > np.bincount(family, is_open)
-    agrees |= np.array([bool(_HOST_NAME.search(name)) for name in families])
+    agrees |= np.array([bool(_HOST_NAME.search(n) or MANAGER_NAME.search(n)) for n in families])
     found: Flags = is_host | is_open & np.where(is_mixed, is_edge, agrees[family])
     return found
 
@@ -52,11 +53,32 @@ def find_tiers(names: Sequence[str], is_host: Flags, links: csr_array) -> Ints:
     is_leaf = _leaves(is_host, links)
     tiers = _hops(is_host, is_leaf, links)
     third = (s for s in np.flatnonzero(tiers == 3).tolist() if not _UPPER_NAME.search(names[s]))
-    idle = [switch for switch in third if _is_idle_leaf(switch, tiers, links)]
+    idle = [switch for switch in third if _is_wired_as(1, switch, tiers, links)]
     if idle:
         is_leaf[idle] = True
         tiers = _hops(is_host, is_leaf, links)
+    tiers[_idle_spines(names, tiers, links)] -= 2
     return tiers
+
+
+def _idle_spines(names: Sequence[str], tiers: Ints, links: csr_array) -> list[int]:
+    """A spine that has lost every link down is reached from above, and seems a tier of its own."""
+    top = int(tiers.max())
+    if top < 4:
+        return []
+
+    def families(tier: int) -> set[str]:
+        return {name_family(names[switch]) for switch in np.flatnonzero(tiers == tier)}
+
+    of_spines = families(top - 2) - families(top - 1)
+    is_reached = (links @ (tiers == top).astype(np.int32))[tiers == top - 1] > 0
+    is_partial = 2 * is_reached.sum() <= len(is_reached)
+    return [
+        switch
+        for switch in np.flatnonzero(tiers == top).tolist()
+        if name_family(names[switch]) in of_spines
+        or (is_partial and _is_wired_as(top - 2, switch, tiers, links))
+    ]
 
 
 def _leaves(is_host: Flags, links: csr_array) -> Flags:
@@ -76,18 +98,18 @@ def _hops(is_host: Flags, is_leaf: Flags, links: csr_array) -> Ints:
     return tiers
 
 
-def _is_idle_leaf(switch: int, tiers: Ints, links: csr_array) -> bool:
-    """A leaf whose hosts are all down is wired as another leaf is, and a core seldom is."""
+def _is_wired_as(tier: int, switch: int, tiers: Ints, links: csr_array) -> bool:
+    """A switch with no link down left is wired as another of its tier is, and a core seldom is."""
 
     def row(device: int) -> dict[int, int]:
         span = slice(links.indptr[device], links.indptr[device + 1])
         pairs = zip(links.indices[span].tolist(), links.data[span].tolist(), strict=True)
-        return {other: count for other, count in pairs if tiers[other] > 0}
+        return {other: count for other, count in pairs if tiers[other] >= tier}
 
     own = row(switch)
-    leaves = [other for other in row(next(iter(own))) if tiers[other] == 1]
+    peers = [other for other in row(next(iter(own))) if tiers[other] == tier]
     return any(
-        all(count <= theirs.get(spine, 0) for spine, count in own.items())
+        all(count <= theirs.get(upper, 0) for upper, count in own.items())
         and 4 * sum(own.values()) > 3 * sum(theirs.values())
-        for theirs in map(row, leaves[:4])
+        for theirs in map(row, peers[:4])
     )
