@@ -68,7 +68,7 @@ def _idle_spines(names: Sequence[str], tiers: Ints, links: csr_array) -> list[in
         return []
 
     def families(tier: int) -> set[str]:
-        return {name_family(names[switch]) for switch in np.flatnonzero(tiers == tier)}
+        return {name_family(names[switch]) for switch in np.flatnonzero(tiers == tier).tolist()}
 
     of_spines = families(top - 2) - families(top - 1)
     is_reached = (links @ (tiers == top).astype(np.int32))[tiers == top - 1] > 0
