@@ -39,3 +39,9 @@ def test_ordinary_variants_read_alike(tmp_path, text, required):
 def test_a_doubtful_table_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         [row.number("time_s") for row in table(tmp_path, text)]
+
+
+def test_a_column_reads_as_its_rows_do(tmp_path):
+    rows = table(tmp_path, "name,,time_s\na,x,1\nb\nname,,time_s\nc,,3,,\n")
+    assert rows.column_texts("time_s") == [row.text("time_s") for row in rows] == ["1", "", "3"]
+    assert rows.column_texts("absent") == rows.column_texts("") == [""] * 3

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 
 from fabopt.csv_text import as_typed
 from fabopt.errors import InputError
@@ -11,7 +13,7 @@ from fabopt.files import StrPath
 from fabopt.readers.cabling.cables import Cable, Cabling, distinct, is_host_role, speed_gbps
 from fabopt.readers.cabling.patch_panels import through_panels
 from fabopt.readers.tables.grids import read_grids
-from fabopt.readers.tables.table import MAX_TITLE_ROWS, Row, Table, column_name, table_in
+from fabopt.readers.tables.table import MAX_TITLE_ROWS, Table, column_name, table_in
 from fabopt.wording import counted
 
 MAX_LINKS = 2_000_000
@@ -38,46 +40,46 @@ def has_link_header(text: str) -> bool:
 
 
 def read_link_table(path: StrPath) -> Cabling:
+    """It is read by columns, since there may be a million rows."""
     table = table_in(path, read_grids(path, MAX_LINKS), _DEVICES)
-    columns = _Columns(table)
-    result = Cabling(path, "netbox" if columns.is_netbox else "links")
-    left_out = Counter[str]()
-    has_connected = any(row.text("status").casefold() == "connected" for row in table)
-    rows = []
-    for row in table:
-        if reason := _why_left_out(row, has_connected):
-            left_out[reason] += 1
-        else:
-            rows.append(row)
-    result.notes = [f"Left out: {counted(n, 'cable')} {why}." for why, n in left_out.items()]
-    if not rows:
-        raise InputError(f"{path}: no link of the compute network. {' '.join(result.notes)}")
-    cables = [cable for row in rows for cable in columns.cables(row)]
+    reasons = _reasons_to_leave_out(table)
+    left_out = Counter(filter(None, reasons))
+    notes = [f"Left out: {counted(n, 'cable')} {why}." for why, n in left_out.items()]
+    lines = [line for line, reason in zip(table.lines, reasons, strict=True) if not reason]
+    if not lines:
+        raise InputError(f"{path}: no link of the compute network. {' '.join(notes)}")
+    columns = _Columns(replace(table, lines=lines))
+    result = Cabling(path, "netbox" if columns.is_netbox else "links", notes=notes)
+    cables = columns.cables()
     if columns.is_netbox:
-        cables = through_panels(cables, columns.panels(rows), result)
+        legs = [leg for cable in cables for leg in _legs(cable)]
+        cables = through_panels(legs, columns.panels(), result)
     result.cables = distinct(path, cables)
-    for device, role in zip(columns.devices, ("a_role", "b_role"), strict=True):
-        for row in rows if role in table.headers else ():
-            if row.text(role):
-                result.is_host[as_typed(row.text(device))] = is_host_role(row.text(role))
+    result.is_host |= columns.roles()
     return result
 
 
-@lru_cache(maxsize=64)
 def _is_compute(network: str) -> bool:
     letters = filter(str.isalpha, unicodedata.normalize("NFKD", network).casefold())
     return "".join(letters) in ("", "compute", "backend")
 
 
-def _why_left_out(row: Row, has_connected: bool) -> str:
-    """A table of nothing but planned cables is a plan, and is read whole."""
-    if not _is_compute(row.text("network")):
-        return "whose network is not compute"
-    if row.text("type").casefold() in ("power", "usb"):
-        return "for power or USB"
-    if has_connected and row.text("status").casefold() not in ("", "connected"):
-        return "whose status is not Connected"
-    return ""
+def _reasons_to_leave_out(table: Table) -> list[str]:
+    """By row; empty to keep it. A table of only planned cables is a plan, and is read whole."""
+    networks, kinds, statuses = map(table.column_texts, ("network", "type", "status"))
+    has_connected = any(status.casefold() == "connected" for status in set(statuses))
+
+    @cache
+    def reason(network: str, kind: str, status: str) -> str:
+        if not _is_compute(network):
+            return "whose network is not compute"
+        if kind.casefold() in ("power", "usb"):
+            return "for power or USB"
+        if has_connected and status.casefold() not in ("", "connected"):
+            return "whose status is not Connected"
+        return ""
+
+    return list(map(reason, networks, kinds, statuses))
 
 
 class _Columns:
@@ -85,39 +87,57 @@ class _Columns:
         def first(choices: tuple[str, ...]) -> str:
             return next((name for name in choices if name in table.headers), "")
 
-        self.devices = [first(choices) for choices in _DEVICES]
+        self._table, self._speed = table, first(_SPEEDS)
+        self._device_columns = [first(choices) for choices in _DEVICES]
         self._ports = [first(choices) for choices in _PORTS]
-        self._speed = first(_SPEEDS)
-        self._gbps = cache(speed_gbps)
+        self._devices = [self._typed(column) for column in self._device_columns]
         self.is_netbox = self._ports[0] in ("termination_a", "side_a_name")
 
-    def panels(self, rows: list[Row]) -> set[str]:
+    def panels(self) -> set[str]:
         """Only NetBox's import table says of what kind a port is."""
+        kinds = self._of_devices("side_a_type", "side_b_type")
         return {
-            as_typed(row.text(device))
-            for device, kind in zip(self.devices, ("side_a_type", "side_b_type"), strict=True)
-            for row in rows
-            if row.text(kind).casefold() in ("dcim.frontport", "dcim.rearport")
+            device
+            for device, kind in kinds
+            if kind.casefold() in ("dcim.frontport", "dcim.rearport")
         }
 
-    def cables(self, row: Row) -> list[Cable]:
-        try:
-            gbps = self._gbps(row.text(self._speed))
-        except ValueError as error:
-            raise row.error(str(error), self._speed) from None
-        one, other = self._end(row, 0), self._end(row, 1)
-        if not self.is_netbox:
-            return [Cable(*one, *other, gbps, row.line)]
-        ones, others = _netbox_ends(*one), _netbox_ends(*other)
-        legs = max(len(ones), len(others))
-        pairs = zip(_split(ones, legs), _split(others, legs), strict=True)
-        return [Cable(*one, *other, gbps, row.line) for one, other in pairs]
+    def roles(self) -> dict[str, bool]:
+        """Whether each device is a host, for those whose role is stated."""
+        stated = {device: role for device, role in self._of_devices("a_role", "b_role") if role}
+        return {device: is_host_role(role) for device, role in stated.items()}
 
-    def _end(self, row: Row, side: int) -> tuple[str, str]:
-        device, port = as_typed(row.text(self.devices[side])), as_typed(row.text(self._ports[side]))
-        if not device:
-            raise row.error("no device; is the file cut short?", self.devices[side])
-        return device, port
+    def cables(self) -> list[Cable]:
+        (a, b), (a_ports, b_ports) = self._devices, map(self._typed, self._ports)
+        speeds, gbps_of = self._table.column_texts(self._speed), cache(speed_gbps)
+        rows = zip(self._table.lines, a, a_ports, b, b_ports, speeds, strict=True)
+        cables = []
+        for (line, _), one, port, other, other_port, speed in rows:
+            try:
+                gbps = gbps_of(speed)
+            except ValueError as error:
+                raise self._table.error(line, str(error), self._speed) from None
+            if not (one and other):
+                column = self._device_columns[1 if one else 0]
+                raise self._table.error(line, "no device; is the file cut short?", column)
+            cables.append(Cable(one, port, other, other_port, gbps, line))
+        return cables
+
+    def _typed(self, column: str) -> list[str]:
+        return list(map(cache(as_typed), self._table.column_texts(column)))
+
+    def _of_devices(self, *columns: str) -> Iterator[tuple[str, str]]:
+        """Each end's device, with its cell in the column of that end."""
+        for devices, column in zip(self._devices, columns, strict=True):
+            if column in self._table.headers:
+                yield from zip(devices, self._table.column_texts(column), strict=True)
+
+
+def _legs(cable: Cable) -> list[Cable]:
+    ones, others = _netbox_ends(cable.a, cable.a_port), _netbox_ends(cable.b, cable.b_port)
+    legs = max(len(ones), len(others))
+    pairs = zip(_split(ones, legs), _split(others, legs), strict=True)
+    return [Cable(*one, *other, cable.gbps, cable.line) for one, other in pairs]
 
 
 def _netbox_ends(device: str, port: str) -> list[tuple[str, str]]:

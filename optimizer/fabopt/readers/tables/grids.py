@@ -106,7 +106,8 @@ def _keep(path: StrPath, lines: list[Line], number: int, cells: list[Cell], max_
     is_too_wide = len(cells) > MAX_COLUMNS and set(cells[MAX_COLUMNS:]) != {""}
     if len(lines) > max_rows or is_too_wide:
         raise InputError(f"{path}: over the limit of {max_rows:,} rows or {MAX_COLUMNS:,} columns")
-    lines.append((number, cells[:MAX_COLUMNS]))
+    del cells[MAX_COLUMNS:]
+    lines.append((number, cells))
 
 
 def _cell(value: object) -> Cell:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain, repeat
 
 from fabopt.errors import InputError
 from fabopt.files import StrPath
@@ -69,8 +68,7 @@ class Row:
 
     def error(self, problem: str, column: str | None = None) -> InputError:
         """An error to raise, which names the file, the line and the column."""
-        where = f", column {self.table.headers.get(column, column)}" if column else ""
-        return InputError(f"{self.table.path}: line {self.line}{where}: {problem}")
+        return self.table.error(self.line, problem, column)
 
 
 @dataclass
@@ -83,14 +81,37 @@ class Table:
     delimiter: str
     sheet: str
     header: Line
-    rows: list[Row] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    """Those below the header, each with a cell for every column."""
     _marks: dict[str, DecimalMark | None] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.lines)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        places = self._places.items()
+        return [
+            Row(number, {name: cells[place] for name, place in places}, self)
+            for number, cells in self.lines
+        ]
+
+    def column_texts(self, column: str) -> list[str]:
+        """What `Row.text` gives for each row, without the cost of making the rows."""
+        if (place := self._places.get(column)) is None:
+            return [""] * len(self.lines)
+        return [str(cells[place]) for _, cells in self.lines]
+
+    def error(self, line: int, problem: str, column: str | None = None) -> InputError:
+        where = f", column {self.headers.get(column, column)}" if column else ""
+        return InputError(f"{self.path}: line {line}{where}: {problem}")
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(_names(self.header)) if name}
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -186,17 +207,17 @@ def _table(path: StrPath, grid: Grid, at: int) -> Table:
             raise InputError(f"{path}: line {header_line}: two columns are called {name}; keep one")
     headers = {name: str(cell) for name, cell in zip(names, header, strict=True) if name}
     table = Table(path, headers, grid.delimiter, grid.sheet, grid.lines[at])
-    for number, cells in grid.lines[at + 1 :]:
+    for line in grid.lines[at + 1 :]:
+        number, cells = line
         if cells == header:  # Tables that were pasted together repeat it.
             continue
-        if grid.delimiter and any(cells[len(names) :]):
+        lacking = len(names) - len(cells)
+        if lacking < 0 and grid.delimiter and any(cells[len(names) :]):
             raise InputError(
                 f"{path}: line {number}: {len(cells)} cells under {len(names)} headers; "
                 f"put quotation marks around a cell that holds {grid.delimiter!r}"
             )
-        given = dict(zip(names, chain(cells, repeat("")), strict=False))
-        given.pop("", None)
-        table.rows.append(Row(number, given, table))
-    if not table.rows:
+        table.lines.append((number, cells + [""] * lacking) if lacking > 0 else line)
+    if not table.lines:
         raise InputError(f"{path}: line {header_line}: no rows below the header")
     return table
