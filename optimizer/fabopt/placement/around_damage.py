@@ -46,7 +46,6 @@ class AroundDamage(Planner):
         self._new_planner, self._built, self._links = new_planner, built, links
         self._held, self._sure = held, sure_view(built, links)
         self._is_miscabled = _is_miscabled(built, links)
-        self._known_s: dict[tuple[object, ...], list[float]] = {}
         self._is_intact = _are_alike(self._sure, built.cluster)
         own = stopping if self._is_intact else _part(stopping, VIEW_SHARE)
         self._prover = new_planner(self._sure, free, own)
@@ -78,16 +77,16 @@ class AroundDamage(Planner):
             self.stopping.stopped_by = self.stopping.stopped_by or "time limit"
 
     def times_s(self, placings: Sequence[Placing]) -> list[float]:
-        key = tuple((placing.layout, placing.hosts.tobytes()) for placing in placings)
-        if key not in self._known_s:
-            hosts, times_s = [placing.hosts for placing in placings], []
-            for index, (job, placing) in enumerate(zip(self.jobs, placings, strict=True)):
-                workload, layout = job.families.workload, placing.layout
-                links = self._links.shared(self._built.tiers, hosts[index], rivals_of(hosts, index))
-                traffic = links.traffic(workload, layout, self._built.cluster, hosts[index])
-                times_s.append(traffic_time_s(workload, layout, traffic))
-            self._known_s[key] = times_s
-        return self._known_s[key]
+        hosts, times_s = [placing.hosts for placing in placings], []
+        for index, (job, placing) in enumerate(zip(self.jobs, placings, strict=True)):
+            workload, layout, rivals = (
+                job.families.workload,
+                placing.layout,
+                rivals_of(hosts, index),
+            )
+            traffic = self._built.link_traffic(workload, layout, placing.hosts, rivals)
+            times_s.append(traffic_time_s(workload, layout, traffic))
+        return times_s
 
     def _offer_best(self, search: Planner) -> None:
         search.finish()

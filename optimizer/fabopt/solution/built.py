@@ -13,15 +13,16 @@ from fabopt.catalog.parts import Gpu, Nic, Node
 from fabopt.errors import InputError
 from fabopt.fabric.routing import Routing
 from fabopt.host_lists import expand_hosts, fold_hosts, host_list
-from fabopt.instance.job import Job
+from fabopt.instance.job import Job, Layout
 from fabopt.instance.resolve import model_of
 from fabopt.performance.cluster import Cluster, HostLevel
 from fabopt.performance.constants import TimeModel
+from fabopt.performance.traffic.flows import Traffic
 from fabopt.performance.workload import Workload, workload_of
 from fabopt.readers.slurm.slurm_topology import BlockPlan
 from fabopt.solution.placed import PlacedFabric, PlacedLevel, PlacedUnit
 from fabopt.solution.solution import Solution
-from fabopt.structs import Ints
+from fabopt.structs import Ints, Table
 
 if TYPE_CHECKING:
     from fabopt.solution.built_links import BuiltLinks
@@ -89,6 +90,21 @@ class Built:
     def workload(self, job: Job, catalog: Catalog, time_model: TimeModel) -> Workload:
         model = model_of(job, catalog)
         return workload_of(job, model, self.node, self.gpu, self.nic, time_model, self.sharp)
+
+    def link_traffic(
+        self, workload: Workload, layout: Layout, own: Ints, rivals: Ints
+    ) -> Table[Traffic]:
+        """A job's traffic flow by flow. It is kept, as a search and its report both ask for it."""
+        assert self.links is not None
+        key = workload, layout, own.tobytes(), rivals.tobytes()
+        if key not in self._link_traffic:
+            links = self.links.shared(self.tiers, own, rivals)
+            self._link_traffic[key] = links.traffic(workload, layout, self.cluster, own)
+        return self._link_traffic[key]
+
+    @cached_property
+    def _link_traffic(self) -> dict[tuple[Workload, Layout, bytes, bytes], Table[Traffic]]:
+        return {}
 
     def described(self, free: Ints) -> PlacedFabric:
         cluster, levels = self.cluster, []

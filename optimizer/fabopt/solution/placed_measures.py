@@ -70,8 +70,7 @@ def _steps(
         return score_jobs(workloads, layouts, built.cluster, hosts, idle)
     steps = []
     for index, (workload, layout) in enumerate(zip(workloads, layouts, strict=True)):
-        links = built.links.shared(built.tiers, hosts[index], rivals_of(hosts, index))
-        traffic = links.traffic(workload, layout, built.cluster, hosts[index])
+        traffic = built.link_traffic(workload, layout, hosts[index], rivals_of(hosts, index))
         steps.append(routed_breakdown(workload, layout, traffic))
     return steps
 
