@@ -9,7 +9,7 @@ is poor, quick *scouts* first seek a better one, and prove nothing.
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fabopt.instance.instance import Budget
 from fabopt.search.candidates.candidate import Candidate
@@ -18,7 +18,7 @@ from fabopt.search.fabric_search import Incumbent
 from fabopt.search.guard import unguarded
 from fabopt.search.near_misses import near_miss
 from fabopt.search.problem import Problem
-from fabopt.search.question import ROUNDING, Question
+from fabopt.search.question import ROUNDING, Question, Unreached
 from fabopt.search.spares import SpareSearch
 from fabopt.search.tie_rule import TieRule
 from fabopt.stopping import StoppingRule
@@ -55,6 +55,7 @@ class Proof:
     _probe: Question | None = None
     """One that is still undecided."""
     _descent: Question | None = None
+    _unreached: Unreached = field(default_factory=dict)
     _reach: float = LEAST_START
     """How far over the bound the next descent starts, at least."""
 
@@ -117,7 +118,8 @@ class Proof:
         return self.best.score / max(self._margin, 1 + 4 * ROUNDING)
 
     def _question(self, problem: Problem, limit: float) -> Question:
-        return Question(problem, limit, self.budget, self.stop, on_miss=self._try_near_miss)
+        shared = self._try_near_miss, self._unreached
+        return Question(problem, limit, self.budget, self.stop, None, *shared)
 
     def _try_near_miss(self, missed: Candidate, most_usd: float) -> None:
         if self.best:

@@ -38,13 +38,23 @@ SMALL_SAVING = 0.03
 TIE_TURNS, TIE_WORK = 6, 1_200_000
 """Once the objective is proven: for the proof that no design of equal worth is cheaper."""
 _HALVES = Subset.ROUND_SIZES, Subset.OTHER_SIZES
+Unreached = dict[tuple[Sizing, Subset], float]
+"""By sizing and half of the designs, a score that none reaches. For questions with one budget."""
 
 
 class _Searches:
     """Those of one sizing, each started when it is first needed."""
 
-    def __init__(self, problem: Problem, sizing: Sizing, limit: float, stop: StoppingRule) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        sizing: Sizing,
+        limit: float,
+        stop: StoppingRule,
+        unreached: Unreached,
+    ) -> None:
         self.sizing, self._problem, self._limit, self._stop = sizing, problem, limit, stop
+        self._unreached = unreached
         self.started: dict[Subset, FabricSearch] = {}
         self._most_usd: float | None = None
         self._slack_share = FIRST_SLACK_SHARE if problem.objective.minimizes_capital else 1.0
@@ -91,12 +101,20 @@ class _Searches:
             self.started[subset] = FabricSearch(self._kinds, listing, solver, stop, on_miss)
         return self.started[subset]
 
+    def is_out(self, subset: Subset) -> bool:
+        """Whether some question has shown that it has no design. The lesser subsets are round."""
+        half = subset if subset in _HALVES else Subset.ROUND_SIZES
+        return self._limit <= self._unreached.get((self.sizing, half), -math.inf)
+
+    def rule_out(self, half: Subset) -> None:
+        self._unreached[self.sizing, half] = self._limit
+
     @property
     def floor_usd(self) -> float:
         """Servers included."""
-        if self.__dict__.get("is_possible") is False:
+        halves = [self.started.get(half) for half in _HALVES if not self.is_out(half)]
+        if not halves or self.__dict__.get("is_possible") is False:
             return math.inf
-        halves = [self.started.get(subset) for subset in _HALVES]
         return self.sizing.servers_usd + min(half.floor_usd if half else 0.0 for half in halves)
 
 
@@ -111,12 +129,13 @@ class Question:
         stop: StoppingRule,
         incumbent: Incumbent | None = None,
         on_miss: OnMiss = None,
+        unreached: Unreached | None = None,
     ) -> None:
-        self._on_miss = on_miss
+        self._on_miss, unreached = on_miss, {} if unreached is None else unreached
         self.limit, self.incumbent = limit * (1 + ROUNDING), incumbent
         self._problem, self._budget, self._stop = problem, budget, stop
         self._searches = [
-            _Searches(problem, sizing, self.limit, stop)
+            _Searches(problem, sizing, self.limit, stop, unreached)
             for sizing in problem.affordable(budget)
             if sizing.least_score <= min(self.limit, 1e300)
         ]
@@ -202,7 +221,7 @@ class Question:
                 lacks_design = not self.incumbent and self.limit < math.inf
                 has_had_turn = Subset.ROUND_SIZES in searches.started
                 is_open = has_had_turn and self._is_open(searches, Subset.ROUND_SIZES)
-                is_vain = has_had_turn and not (is_open or self.incumbent)
+                is_vain = not self.incumbent and searches.is_out(Subset.ROUND_SIZES)
                 if is_vain and leaders[searches.sizing.size_key] is searches:
                     self._bleak.add(searches.sizing.size_key)
                 if lacks_design and is_open:
@@ -257,6 +276,8 @@ class Question:
                 searches.take_more_risk()
 
     def _is_open(self, searches: _Searches, subset: Subset) -> bool:
+        if searches.is_out(subset):
+            return False
         window = self._window(searches)
         if window.most_usd < 0 or not searches.is_possible:
             return False
@@ -264,7 +285,10 @@ class Question:
             return False
         if subset is Subset.LEADING and not (self.limit < math.inf and searches.has_many_jobs):
             return False
-        return subset not in searches.started or not searches.started[subset].is_settled(window)
+        is_settled = subset in searches.started and searches.started[subset].is_settled(window)
+        if is_settled and subset in _HALVES and not self.incumbent:
+            searches.rule_out(subset)
+        return not is_settled
 
     def _window(self, searches: _Searches) -> Window:
         # A budget that is a design's very cost admits it, whatever the rounding of the sums.

@@ -61,21 +61,24 @@ _MIXERS = np.random.default_rng(0).integers(2**62, size=LEAF_FIELDS)
 
 
 class Exposures(NamedTuple):
-    """Lower bounds on the failures of some fabrics."""
+    """Lower bounds on the failures of some rows of a batch of fabrics."""
 
+    rows: Ints
     parts: Ints
-    """By fabric, as `NetworkParts`."""
+    """By fabric of the batch, as `NetworkParts`."""
     kinds: Ints
     """The same for those whose hosts and leaves fail alike."""
+    speeds: dict[int, Floats]
+    """By a job's nodes, once asked: the share of its speed that failed uplinks leave."""
 
     def take(self, rows: Ints) -> "Exposures":
-        return Exposures(self.parts[rows], self.kinds[rows])
+        return Exposures(self.rows[rows], self.parts, self.kinds, self.speeds)
 
     def coarser(self) -> "Exposures":
         """With the parts above the leaves rounded the safe way, so that more fabrics are alike."""
         parts = self.parts.copy()
         parts[:, UPPER_COUNTS] = rounded_down(parts[:, UPPER_COUNTS])
-        return Exposures(parts, self.kinds)
+        return Exposures(self.rows, parts, self.kinds, {})
 
 
 class _Site(NamedTuple):
@@ -115,8 +118,9 @@ class LeastParts:
         Unless exact, the leaves' counts are rounded the safe way, so that there are few kinds.
         """
         shapes, costs = partials
+        rows = np.arange(len(shapes))
         if not (self._counts and len(shapes)):
-            return Exposures(np.zeros((len(shapes), 0), np.int64), np.zeros(len(shapes), np.int64))
+            return Exposures(rows, np.zeros((len(rows), 0), np.int64), np.zeros_like(rows), {})
         ups = np.column_stack([costs["up_min"], costs["up_max"]])
         parts = _least_parts(shapes, ups, -1 if tier is None else tier, self._site)
         parts[:, COUNTS] = parts[:, COUNTS] if is_exact else rounded_down(parts[:, COUNTS])
@@ -124,24 +128,28 @@ class LeastParts:
         for key, first in zip(keys.tolist(), firsts.tolist(), strict=True):
             if self._kinds.setdefault(key, len(self._kinds)) == len(self._of_leaves):
                 self._of_leaves.append(self._exposure(parts[first, :LEAF_FIELDS].tolist()))
-        return Exposures(parts, np.array([self._kinds[key] for key in keys.tolist()])[places])
+        kinds = np.array([self._kinds[key] for key in keys.tolist()])[places]
+        return Exposures(rows, parts, kinds, {})
 
     def goodputs(
         self, task: int, occupancy: Occupancy, exposures: Exposures, stop: StoppingRule
     ) -> Floats:
         """By fabric, one that a job does not exceed."""
         if not self._sizing.counts_failures(task):
-            return np.ones(len(exposures.kinds))
+            return np.ones(len(exposures.rows))
         sizing, known = self._sizing, self._goodputs.get((task, occupancy), np.empty(0))
         if len(known) < len(self._of_leaves):
             known = np.append(known, np.full(len(self._of_leaves), np.nan))
             self._goodputs[task, occupancy] = known
-        for kind in set(exposures.kinds[np.isnan(known[exposures.kinds])].tolist()):
+        kinds, nodes = exposures.kinds[exposures.rows], occupancy.nodes
+        for kind in set(kinds[np.isnan(known[kinds])].tolist()):
             known[kind] = sizing.goodput(task, occupancy, self._of_leaves[kind])
             stop.count(GOODPUT_WORK)
-        settings, whole = sizing.instance.reliability, self._exposure(list(exposures.parts.T))
-        speeds = uplink_speed(settings, whole, failure_rates(settings, whole, occupancy.nodes))
-        return known[exposures.kinds] * speeds * PAST
+        if nodes not in exposures.speeds:
+            settings, whole = sizing.instance.reliability, self._exposure(list(exposures.parts.T))
+            speeds = uplink_speed(settings, whole, failure_rates(settings, whole, nodes))
+            exposures.speeds[nodes] = np.broadcast_to(speeds, len(exposures.kinds))
+        return known[kinds] * exposures.speeds[nodes][exposures.rows] * PAST
 
     def _exposure(self, parts: Sequence[int]) -> Exposure:
         servers = server_exposure(self._sizing.servers.node, self._sizing.nodes)
