@@ -22,7 +22,7 @@ _NUMPY_TYPES: dict[object, type] = {int: np.int64, float: np.float64, bool: np.b
 _NUMPY_TYPES |= {Ints: np.int64, Floats: np.float64, Flags: np.bool_}
 
 
-class Row(np.void):
+class Row(np.void):  # type: ignore[misc]
     """Has a property for each field of any struct. Those of `np.record` are far slower."""
 
 

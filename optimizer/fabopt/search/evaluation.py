@@ -10,7 +10,7 @@ from fabopt.fabric.figures import figures_of, has_limits, missed_limits
 from fabopt.instance.choice import allows
 from fabopt.performance.pattern import Pick
 from fabopt.performance.strip import Strip
-from fabopt.search.job_placer import FEW_JOBS, JobPlacer
+from fabopt.search.job_placer import JobPlacer, has_many_jobs
 from fabopt.search.sizing import Sizing
 from fabopt.search.ties import TieRank, tie_rank
 from fabopt.stopping import StoppingRule
@@ -70,7 +70,7 @@ def evaluate(
     """
     placer = JobPlacer(sizing, design, math.inf if limit is None else limit, stop)
     is_permitted = meets_limits(design)
-    if is_permitted and misfits is not None and len(sizing.tasks) > FEW_JOBS:
+    if is_permitted and misfits is not None and has_many_jobs(sizing):
         placer.move_late_jobs(misfits, order_work)
     if is_permitted and not placer.is_best_order and (limit is None or placer.score > limit):
         placer.reorder(order_work)

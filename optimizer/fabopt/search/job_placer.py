@@ -185,6 +185,11 @@ class JobPlacer:
             self._stop.count(work)
 
 
+def has_many_jobs(sizing: Sizing) -> bool:
+    """In some scenario."""
+    return any(len(jobs) > FEW_JOBS for jobs in sizing.scenarios)
+
+
 def subset_sums(sizes: Sequence[int]) -> list[int]:
     """Where a job can start, if it shares the line with jobs of these sizes."""
     is_sum = np.arange(sum(sizes) + 1) == 0

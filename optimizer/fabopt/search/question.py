@@ -14,7 +14,7 @@ from fabopt.search.candidates.listing import Listing, Subset
 from fabopt.search.candidates.shortlist import has_many_models
 from fabopt.search.evaluation import Evaluation
 from fabopt.search.fabric_search import FabricSearch, Incumbent, OnMiss, Window
-from fabopt.search.job_placer import FEW_JOBS
+from fabopt.search.job_placer import has_many_jobs
 from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.problem import Problem
@@ -75,10 +75,6 @@ class _Searches:
     def is_possible(self) -> bool:
         self._stop.count(2_000)
         return has_room(self.sizing.context)
-
-    @cached_property
-    def has_many_jobs(self) -> bool:
-        return any(len(jobs) > FEW_JOBS for jobs in self.sizing.scenarios)
 
     @property
     def most_usd(self) -> float:
@@ -278,12 +274,12 @@ class Question:
     def _is_open(self, searches: _Searches, subset: Subset) -> bool:
         if searches.is_out(subset):
             return False
-        window = self._window(searches)
+        window, sizing = self._window(searches), searches.sizing
         if window.most_usd < 0 or not searches.is_possible:
             return False
-        if subset is Subset.SHORTLIST and not has_many_models(searches.sizing.context):
+        if subset is Subset.SHORTLIST and not has_many_models(sizing.context):
             return False
-        if subset is Subset.LEADING and not (self.limit < math.inf and searches.has_many_jobs):
+        if subset is Subset.LEADING and (self.limit == math.inf or not has_many_jobs(sizing)):
             return False
         is_settled = subset in searches.started and searches.started[subset].is_settled(window)
         if is_settled and subset in _HALVES and not self.incumbent:

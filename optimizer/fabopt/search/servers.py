@@ -8,13 +8,13 @@ from itertools import count, takewhile
 from typing import NamedTuple
 
 from fabopt.catalog.catalog import Catalog
-from fabopt.catalog.parts import Nic, Node
+from fabopt.catalog.parts import Gpu, Nic, Node
 from fabopt.fabric.costing import prices
 from fabopt.instance.choice import CountChoice, Range, allows, listed
 from fabopt.instance.instance import Instance
 from fabopt.instance.job import Job
 from fabopt.instance.resolve import model_of
-from fabopt.performance.constants import time_model_of
+from fabopt.performance.constants import TimeModel, time_model_of
 from fabopt.performance.goodput import AMPLE_SPARES, goodput_share
 from fabopt.performance.scorer import Scorer
 from fabopt.performance.strip import Strip
@@ -122,15 +122,21 @@ class ServerType:
 
     def scorer(self, job: Job) -> Scorer:
         catalog, sharp = self.catalog, self.instance.fabric.sharp
-        parts = model_of(job, catalog), self.node, catalog.gpus[self.node.gpu], self.nic
-        time_model = time_model_of(catalog)
-        most_gpus = self.most_nodes * self.node.gpus
-        key = *map(repr, (job, *parts, time_model)), sharp
+        model, most_gpus = model_of(job, catalog), self.most_nodes * self.node.gpus
+        key = repr(job), repr(model), self._hardware_key, sharp
         # A scorer for more nodes serves too: each strip says how many a job has.
         if key not in self._scorers or self._scorers[key].max_nodes < self.most_nodes:
-            workload = workload_of(job, *parts, time_model, sharp)
+            workload = workload_of(job, model, *self._hardware, sharp)
             self._scorers[key] = Scorer(workload, job.gpus or most_gpus, self.most_nodes)
         return self._scorers[key]
+
+    @cached_property
+    def _hardware(self) -> tuple[Node, Gpu, Nic, TimeModel]:
+        return self.node, self.catalog.gpus[self.node.gpu], self.nic, time_model_of(self.catalog)
+
+    @cached_property
+    def _hardware_key(self) -> str:
+        return repr(self._hardware)
 
     def _active_counts(self) -> list[int]:
         """Of a range: its start, and each count at which a lone job's ideal time improves."""

@@ -22,5 +22,5 @@ class TimeMemos(NamedTuple):
 
 
 def new_time_memos() -> TimeMemos:
-    times = fresh_memo("families"), fresh_memo("lone kinds"), fresh_memo("option sets", 8 * SLOTS)
+    times = fresh_memo("families"), fresh_memo("lone kinds"), fresh_memo("option sets", 2 * SLOTS)
     return TimeMemos(shared_memo("loads"), no_shelves(), *times)

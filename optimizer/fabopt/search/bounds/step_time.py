@@ -150,7 +150,8 @@ class StepTimeBounds:
         scores, ideals_s = np.zeros(count), np.repeat(self._ideals_s[:, None], count, axis=1)
         passing = Passing(np.arange(count), networks, ideals_s)
         for jobs in self._scenarios:
-            place, alike = Place.FIRST if len(jobs) == 1 else self.among_others, {}
+            place = Place.FIRST if len(jobs) == 1 else self.among_others
+            alike: dict[str, int] = {}
             for task in (tried := list(jobs)):
                 rows, networks, times_s = passing
                 if not len(rows):
