@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from functools import cache
 
 import pytest
 
@@ -23,25 +22,20 @@ from small_instances import plain_instance, small_instance
 SEEDS = [5, 6, 16, 22, 24, 25, 27, 32, 34, 36, 39, 55, 137, 1193]
 
 
-@cache
-def case(seed):
-    data = small_instance(seed)
-    return data, every_result(data)
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_claim_holds_at_any_gap_and_any_stop(seed):
-    check_claims(*case(seed))
+    data = small_instance(seed)
+    check_claims(data, every_result(data))
 
 
-def traits(data):
+def answer(data):
+    best = solved(data | {"max_other_slowdown": None}, gap=0)
+    return best.cost and (best.objective, best.cost.total_usd, best.compute.spare_nodes)
+
+
+def traits(data, best, wanted):
     """Of a feasible instance. A limit binds if the answer changes once it is loosened."""
-
-    def answer(data):
-        solution = solved(data | {"max_other_slowdown": None}, gap=0)
-        return solution.objective, solution.cost.total_usd, solution.compute.spare_nodes
-
-    halls, objective, best = data["site"]["halls"], data.get("objective"), answer(data)
+    halls, objective = data["site"]["halls"], data.get("objective")
     jobs = data.get("jobs") or data.get("scenarios", [{"jobs": []}])[0]["jobs"]
     loosened = {
         "power": {"site": {"halls": [h | {"power_kw": h["power_kw"] + 3} for h in halls]}},
@@ -52,6 +46,7 @@ def traits(data):
     has = {
         f"{limit} binds": data | edit != data and answer(data | edit) != best
         for limit, edit in loosened.items()
+        if f"{limit} binds" in wanted
     }
     has |= {
         objective or "no job": True,
@@ -66,14 +61,16 @@ def traits(data):
 
 
 def test_those_cases_are_mostly_feasible_and_of_every_kind():
-    feasible = [data for data, results in map(case, SEEDS) if results]
+    feasible = [(data, best) for data in map(small_instance, SEEDS) if (best := answer(data))]
     assert 0.75 * len(SEEDS) <= len(feasible) < len(SEEDS)
     once = [*TIER_COUNTS, "step_time", "cost", "goodput", "cost_per_token", "no job", "scenarios"]
     once += ["spares pay under goodput", "spares pay under cost_per_token", "slowdown binds"]
     twice = ["power binds", "rack count binds", "budget binds", "several jobs in four halls"]
     twice += ["experts", "side networks"]
-    found = Counter(trait for data in feasible for trait in traits(data))
-    assert not Counter(once + 2 * twice) - found
+    wanted = Counter(once + 2 * twice)
+    for data, best in feasible:
+        wanted -= Counter(traits(data, best, wanted))
+    assert not wanted
 
 
 def test_those_cases_reach_all_that_cuts_off(monkeypatch):
@@ -111,7 +108,7 @@ def test_those_cases_reach_all_that_cuts_off(monkeypatch):
     with hurried():
         for seed in SEEDS:
             if reached < watched:
-                solved(case(seed)[0], gap=0)
+                solved(small_instance(seed), gap=0)
     assert reached == watched
 
 
