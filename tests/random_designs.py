@@ -135,3 +135,16 @@ def _can_be_built(design):
         and (design.hall_totals[:, 1] <= context.halls["power_w"] + 1e-6).all()
         and math.isfinite(design.totals.usd)
     )
+
+
+def five_jobs(rng):
+    data = crowded_campus(rng) | {"objective": "cost"}
+    nodes = data["compute"]["gpus"] // 8
+    if data["compute"]["node"] != "hgx-h100" or nodes < 20:
+        return None
+    job = data["jobs"][0] | {"gpus": nodes // 5 * 8}
+    models = ["llama3-8b", "mixtral-8x7b"]
+    jobs = [
+        job | {"name": f"j{n}", "model": models[n % 2], "seq_len": 2048 << n // 2} for n in range(5)
+    ]
+    return data | {"jobs": jobs}

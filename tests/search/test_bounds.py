@@ -18,7 +18,7 @@ from fabopt.search.evaluation import evaluate
 from fabopt.search.job_placer import JobPlacer, subset_sums
 from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.stopping import StoppingRule
-from random_designs import crowded_campus, random_designs, space_of
+from random_designs import crowded_campus, five_jobs, random_designs, space_of
 from varied_instances import varied_instance
 
 SEEDS = range(60)
@@ -50,6 +50,12 @@ def check_scores(seed):
 def check_several_jobs(seed):
     rng = random.Random(seed)
     return check_scores_of(crowded_campus(rng), rng, 1.3) if seed % 2 == 0 else 0
+
+
+def check_many_jobs(seed):
+    rng, objective = random.Random(seed), ("cost", "step_time", "goodput")[seed % 3]
+    data = five_jobs(rng) if seed < 25 else None
+    return check_scores_of(data | {"objective": objective}, rng, 1.3) if data else 0
 
 
 def check_later_jobs(seed):
@@ -128,6 +134,8 @@ def is_followed_exactly(space, design, score):
     return is_regular and is_timed and score < 2 * sizing.least_score
 
 
-@pytest.mark.parametrize("check", [check_money, check_scores, check_several_jobs, check_later_jobs])
+@pytest.mark.parametrize(
+    "check", [check_money, check_scores, check_several_jobs, check_many_jobs, check_later_jobs]
+)
 def test_no_bound_rules_out_a_real_design(check):
     assert sum(map(check, SEEDS)) > 100

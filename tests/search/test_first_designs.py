@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 
+import fabopt
 from fabopt.search.bounds.step_time import StepTimeBounds
 from fabopt.search.candidates.candidate import Candidate, FinishedShape
 from fabopt.search.evaluation import evaluate
@@ -14,8 +15,10 @@ from fabopt.search.job_placer import JobPlacer
 from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.line.reduced_costs import fewest_groups
 from fabopt.search.near_misses import near_miss
+from fabopt.search.problem import Problem
+from fabopt.search.question import Question
 from fabopt.stopping import StoppingRule
-from random_designs import cheapest_designs, crowded_campus, random_designs, space_of
+from random_designs import cheapest_designs, crowded_campus, five_jobs, random_designs, space_of
 
 
 def test_the_fewest_groups_are_those_of_the_best_fill_of_the_unused_halls():
@@ -30,19 +33,6 @@ def test_the_fewest_groups_are_those_of_the_best_fill_of_the_unused_halls():
         )
         fewest = min(sum(math.ceil(nodes / size) for nodes in own) for own in fills)
         assert fewest_groups(size, by_rest, most, left, is_used, rooms) == fewest
-
-
-def five_jobs(rng):
-    data = crowded_campus(rng) | {"objective": "cost"}
-    nodes = data["compute"]["gpus"] // 8
-    if data["compute"]["node"] != "hgx-h100" or nodes < 20:
-        return None
-    job = data["jobs"][0] | {"gpus": nodes // 5 * 8}
-    models = ["llama3-8b", "mixtral-8x7b"]
-    jobs = [
-        job | {"name": f"j{n}", "model": models[n % 2], "seq_len": 2048 << n // 2} for n in range(5)
-    ]
-    return data | {"jobs": jobs}
 
 
 def least_worst_slowdown(sizing, design):
@@ -95,3 +85,25 @@ def test_a_near_miss_is_the_cheapest_fill_and_is_taken_only_if_it_beats_the_scor
                 assert near_miss(missed, 1e300, best, stop) is None
                 checked += 1
     assert checked > 1
+
+
+def test_many_jobs_soon_get_a_design_far_cheaper_than_a_non_blocking_one():
+    models = ["deepseek-v3", "gpt-1t", "deepseek-v3", "llama3-405b"]
+    job = {"seq_len": 4096, "global_batch": 1296, "gpus": 5216}
+    data = {
+        "compute": {"node": "dgx-b200", "gpus": 8 * 5216, "spare_nodes": 0},
+        "site": {"halls": [{"name": name, "power_kw": 25_000} for name in "abcd"]},
+        "jobs": [job | {"name": f"j{n}", "model": models[n % 4]} for n in range(8)],
+        "objective": "cost",
+    }
+
+    def network_usd(data):
+        instance, stop = fabopt.parse_instance(data), StoppingRule(0.005, math.inf)
+        problem = Problem(instance, fabopt.catalog_of(instance))
+        question = Question(problem, instance.max_slowdown, instance.budget, stop)
+        with stop.allowing(1_200_000):
+            question.find_cheapest()
+        return question.best.network_usd
+
+    non_blocking = {"leaf_oversubscription": 1, "island_oversubscription": 1}
+    assert network_usd(data) < 0.8 * network_usd(data | {"fabric": non_blocking})

@@ -18,7 +18,8 @@ from fabopt.search.fabric_search import Incumbent
 from fabopt.search.guard import unguarded
 from fabopt.search.near_misses import near_miss
 from fabopt.search.problem import Problem
-from fabopt.search.question import ROUNDING, Question, Unreached
+from fabopt.search.question import ROUNDING, Question
+from fabopt.search.sizing_searches import Unreached
 from fabopt.search.spares import SpareSearch
 from fabopt.search.tie_rule import TieRule
 from fabopt.stopping import StoppingRule

@@ -3,22 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain
 
 from fabopt.instance.instance import Budget
-from fabopt.search.bounds.fleet_slowdown import bounds_of
-from fabopt.search.bounds.room import has_room
-from fabopt.search.bounds.step_time import LeadingTimes
-from fabopt.search.candidates.listing import Listing, Subset
+from fabopt.search.candidates.listing import Subset
 from fabopt.search.candidates.shortlist import has_many_models
 from fabopt.search.evaluation import Evaluation
-from fabopt.search.fabric_search import FabricSearch, Incumbent, OnMiss, Window
+from fabopt.search.fabric_search import Incumbent, OnMiss, Window
 from fabopt.search.job_placer import has_many_jobs
-from fabopt.search.line.network_kinds import NetworkKinds
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.problem import Problem
-from fabopt.search.sizing import Sizing
+from fabopt.search.sizing_searches import HALVES, SizingSearches, Unreached
 from fabopt.search.ties import TieRank
 from fabopt.stopping import StoppingRule
 
@@ -27,7 +22,6 @@ FIRST_TURN = 300_000
 """The work that each search gets before the next has its turn. It doubles with each lap."""
 FAST_TURN = 250_000
 SPARES_LAG = 8
-FIRST_SLACK_SHARE = 1 / 4
 START_WORK = 20_000
 """What it takes to start the search of a sizing, about."""
 EXACT_WORK = 1_500_000
@@ -37,81 +31,6 @@ GLANCE_WORK = 300_000
 SMALL_SAVING = 0.03
 TIE_TURNS, TIE_WORK = 6, 1_200_000
 """Once the objective is proven: for the proof that no design of equal worth is cheaper."""
-_HALVES = Subset.ROUND_SIZES, Subset.OTHER_SIZES
-Unreached = dict[tuple[Sizing, Subset], float]
-"""By sizing and half of the designs, a score that none reaches. For questions with one budget."""
-
-
-class _Searches:
-    """Those of one sizing, each started when it is first needed."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        sizing: Sizing,
-        limit: float,
-        stop: StoppingRule,
-        unreached: Unreached,
-    ) -> None:
-        self.sizing, self._problem, self._limit, self._stop = sizing, problem, limit, stop
-        self._unreached = unreached
-        self.started: dict[Subset, FabricSearch] = {}
-        self._most_usd: float | None = None
-        self._slack_share = FIRST_SLACK_SHARE if problem.objective.minimizes_capital else 1.0
-        """Of what the limit allows over the ideal score: so much for a job that leads the line."""
-
-    def take_more_risk(self) -> None:
-        """Shapes with time to spare mostly pass at once, but cheaper ones may pass too."""
-        if self._slack_share < 1:
-            self._slack_share *= 2
-            del self.started[Subset.LEADING]
-
-    def tighten(self, limit: float) -> None:
-        self._limit, self._most_usd = limit, None
-        for search in self.started.values():
-            search.tighten(limit)
-
-    @cached_property
-    def is_possible(self) -> bool:
-        self._stop.count(2_000)
-        return has_room(self.sizing.context)
-
-    @property
-    def most_usd(self) -> float:
-        if self._most_usd is None:
-            self._most_usd = self.sizing.most_network_usd(self._limit)
-        return self._most_usd
-
-    @cached_property
-    def _kinds(self) -> NetworkKinds:
-        bounds = bounds_of(self._problem.space(self.sizing, self._stop), self._limit, self._stop)
-        return NetworkKinds(bounds, self._stop)
-
-    def search(self, subset: Subset, on_miss: OnMiss) -> FabricSearch:
-        if subset not in self.started:
-            bounds, stop = self._kinds.bounds, self._stop
-            if subset is Subset.LEADING:
-                spared = (1 - self._slack_share) * (self._limit - self.sizing.least_score)
-                bounds = LeadingTimes(bounds.space, self._limit - spared, stop)
-            listing, solver = Listing(bounds, subset, stop), self._problem.solver
-            self.started[subset] = FabricSearch(self._kinds, listing, solver, stop, on_miss)
-        return self.started[subset]
-
-    def is_out(self, subset: Subset) -> bool:
-        """Whether some question has shown that it has no design. The lesser subsets are round."""
-        half = subset if subset in _HALVES else Subset.ROUND_SIZES
-        return self._limit <= self._unreached.get((self.sizing, half), -math.inf)
-
-    def rule_out(self, half: Subset) -> None:
-        self._unreached[self.sizing, half] = self._limit
-
-    @property
-    def floor_usd(self) -> float:
-        """Servers included."""
-        halves = [self.started.get(half) for half in _HALVES if not self.is_out(half)]
-        if not halves or self.__dict__.get("is_possible") is False:
-            return math.inf
-        return self.sizing.servers_usd + min(half.floor_usd if half else 0.0 for half in halves)
 
 
 class Question:
@@ -131,7 +50,7 @@ class Question:
         self.limit, self.incumbent = limit * (1 + ROUNDING), incumbent
         self._problem, self._budget, self._stop = problem, budget, stop
         self._searches = [
-            _Searches(problem, sizing, self.limit, stop, unreached)
+            SizingSearches(problem, sizing, self.limit, stop, unreached)
             for sizing in problem.affordable(budget)
             if sizing.least_score <= min(self.limit, 1e300)
         ]
@@ -206,7 +125,7 @@ class Question:
             if best and best.total_usd - self.floor_usd < SMALL_SAVING * best.network_usd:
                 return
 
-    def _steps(self, order: list[_Searches]) -> Iterator[None]:
+    def _steps(self, order: list[SizingSearches]) -> Iterator[None]:
         """Yields before each step. Later sizings get shorter turns, as do other sizes at first."""
         leaders = {searches.sizing.size_key: searches for searches in reversed(order)}
         while not self.is_settled:
@@ -234,7 +153,7 @@ class Question:
             self.is_settled = all(map(self._is_done, order))
             self._turn *= 1 if self.is_settled else 2
 
-    def _turns(self, order: list[_Searches]) -> Iterator[float]:
+    def _turns(self, order: list[SizingSearches]) -> Iterator[float]:
         """Other numbers of spares mostly have the same designs, so one of them goes far ahead."""
         alike: Counter[object] = Counter()
         for rank, searches in enumerate(order, 1):
@@ -242,8 +161,8 @@ class Question:
             yield self._turn / (rank + SPARES_LAG * alike[key])
             alike[key] += bool(searches.started) and not self._is_done(searches)
 
-    def _is_done(self, searches: _Searches) -> bool:
-        return not any(self._is_open(searches, half) for half in _HALVES)
+    def _is_done(self, searches: SizingSearches) -> bool:
+        return not any(self._is_open(searches, half) for half in HALVES)
 
     def _has_good_round_sizes(self) -> bool:
         """Whether they have little more to offer. The other sizes are far more, and then go on."""
@@ -255,7 +174,7 @@ class Question:
         return True
 
     def _take_turn(
-        self, searches: _Searches, subset: Subset, work: float, floor_usd: float = math.inf
+        self, searches: SizingSearches, subset: Subset, work: float, floor_usd: float = math.inf
     ) -> Iterator[None]:
         """Until that search has done so much in all, or its floor is over this one."""
         while True:
@@ -271,7 +190,7 @@ class Question:
             if subset is Subset.LEADING and (found or not self._is_open(searches, subset)):
                 searches.take_more_risk()
 
-    def _is_open(self, searches: _Searches, subset: Subset) -> bool:
+    def _is_open(self, searches: SizingSearches, subset: Subset) -> bool:
         if searches.is_out(subset):
             return False
         window, sizing = self._window(searches), searches.sizing
@@ -282,11 +201,11 @@ class Question:
         if subset is Subset.LEADING and (self.limit == math.inf or not has_many_jobs(sizing)):
             return False
         is_settled = subset in searches.started and searches.started[subset].is_settled(window)
-        if is_settled and subset in _HALVES and not self.incumbent:
+        if is_settled and subset in HALVES and not self.incumbent:
             searches.rule_out(subset)
         return not is_settled
 
-    def _window(self, searches: _Searches) -> Window:
+    def _window(self, searches: SizingSearches) -> Window:
         # A budget that is a design's very cost admits it, whatever the rounding of the sums.
         total_usd = (self._budget.total_usd or math.inf) + CENT / 4
         network_usd = (self._budget.network_usd or math.inf) + CENT / 4

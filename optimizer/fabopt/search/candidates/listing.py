@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.fabric.description import no_fabric
-from fabopt.fabric.port_rules import ISLAND_RATIO, LEAF_RATIO
+from fabopt.fabric.port_rules import ISLAND_RATIO, LEAF_RATIO, PATH_RATIO
 from fabopt.fabric.records import Shape
 from fabopt.search.bounds.core_cost import core_bounds
 from fabopt.search.bounds.partial_cost import PartialCost
@@ -53,7 +53,10 @@ class Finished(NamedTuple):
 class Listing:
     """Hands out each shape of a subset once, unless a bound rules it out."""
 
-    def __init__(self, bounds: StepTimeBounds, subset: Subset, stop: StoppingRule) -> None:
+    def __init__(
+        self, bounds: StepTimeBounds, subset: Subset, stop: StoppingRule, thinnest: float = math.inf
+    ) -> None:
+        """No path is more oversubscribed than `thinnest`, unless the instance asks for that."""
         self._bounds, self._space, self._subset, self._stop = bounds, bounds.space, subset, stop
         self.floor_usd = 0.0
         """Nothing that is still to come costs less."""
@@ -62,10 +65,11 @@ class Listing:
             chosen = shortlisted_links(self._space.context)
             parts = parts._replace(permitted=parts.permitted & chosen)
             starts = starts.among(chosen[0, starts.link])
-        if subset is Subset.NON_BLOCKING:
-            parts = parts._replace(rules=parts.rules.copy())
-            for rule in (parts.rules[LEAF_RATIO], parts.rules[ISLAND_RATIO]):
-                rule.high = max(rule.low, min(rule.high, 1))
+        parts = parts._replace(rules=parts.rules.copy())
+        leaf, island, path = (parts.rules[rule] for rule in (LEAF_RATIO, ISLAND_RATIO, PATH_RATIO))
+        for rule in (leaf, island):
+            rule.high = max(rule.low, min(rule.high, thinnest))
+        path.high = min(path.high, max(thinnest, max(leaf.low, 1) * max(island.low, 1)))
         self._grower = Grower(parts, subset is not Subset.OTHER_SIZES, stop)
         self._leaf_queue = LeafQueue(self._space, starts, self._grower)
         self._leaves = PartialTopologies(new_table(Shape, 0), new_table(PartialCost, 0))
