@@ -131,16 +131,20 @@ class StepTimeBounds:
         return scores
 
     def _verdicts(self, networks: Networks) -> Floats:
-        """Scores that only tell which are over the limit. That is quicker if no slack is shared."""
-        return self.scores(networks._replace(any_will_do=not self._shares_slack))
+        """Scores that only tell which are over the limit."""
+        return self.scores(networks._replace(any_will_do=True))
 
     def scores(self, networks: Networks) -> Floats:
         """In each scenario some job comes first, and the others follow."""
         scores, passing = self.in_any_order(networks)
         for jobs in (jobs for jobs in self._scenarios if 1 < len(jobs) <= FEW_JOBS):
-            rows, networks, times_s = passing
-            by_first = (self.led_by(times_s, task, networks) for task in jobs)
-            scores[rows] = np.min([self.score(its_s, networks) for its_s in by_first], axis=0)
+            least, left = np.full(len(scores), math.inf), passing
+            for first in {self.sizing.job_key(task): task for task in jobs}.values():
+                rows, its, times_s = left
+                own = self.score(self.led_by(times_s, first, its), its)
+                least[rows] = np.minimum(least[rows], own)
+                left = left.among(least > self.limit) if networks.any_will_do else left
+            scores[passing.rows] = least[passing.rows]
             passing = passing.among(scores <= self.limit)
         return scores
 
@@ -158,7 +162,7 @@ class StepTimeBounds:
                     break
                 allowed_s = self._allowed_s(times_s, task, networks)
                 if (twin := alike.setdefault(self.sizing.job_key(task), task)) == task:
-                    self._raise(times_s, task, place, networks, allowed_s)
+                    self._raise(times_s, task, place, networks, allowed_s, len(jobs) == 1)
                 times_s[task] = times_s[twin]
                 is_over = bool((times_s[task] >= allowed_s).any())
                 if is_over or len(jobs) <= FEW_JOBS or task == tried[-1]:
@@ -171,9 +175,11 @@ class StepTimeBounds:
     def led_by(self, times_s: Floats, first: int, networks: Networks) -> Floats:
         """Those bounds, if this job comes first in its scenario."""
         times_s, jobs = times_s.copy(), self._scenarios[self.sizing.tasks[first].scenario]
-        for task in sorted(jobs, key=lambda task: task != first) if len(networks.usd) else ():
+        order = sorted(jobs, key=lambda task: task != first)
+        for task in order if len(networks.usd) else ():
             place = Place.FIRST if task == first else Place.LATER
-            self._raise(times_s, task, place, networks, self._allowed_s(times_s, task, networks))
+            allowed_s = self._allowed_s(times_s, task, networks)
+            self._raise(times_s, task, place, networks, allowed_s, task == order[-1])
         return times_s
 
     def _allowed_s(self, times_s: Floats, task: int, networks: Networks) -> float:
@@ -182,9 +188,17 @@ class StepTimeBounds:
         return self.sizing.allowance_s(task, floors_s, networks.overhead, self.limit)
 
     def _raise(
-        self, times_s: Floats, task: int, place: Place, networks: Networks, allowed_s: float
+        self,
+        times_s: Floats,
+        task: int,
+        place: Place,
+        networks: Networks,
+        allowed_s: float,
+        is_last: bool,
     ) -> None:
         """Of the bounds on useful steps by job and view, it raises one job's to its own."""
+        if self._shares_slack and not is_last:
+            networks = networks._replace(any_will_do=False)  # The next job gets what this leaves.
         job_times = self.space.job_times
         cutoffs_s = np.full(len(networks.usd), allowed_s).clip(max=self.most_s[task])
         self._stop.count(JOB_WORK)
