@@ -79,11 +79,8 @@ class AroundDamage(Planner):
     def times_s(self, placings: Sequence[Placing]) -> list[float]:
         hosts, times_s = [placing.hosts for placing in placings], []
         for index, (job, placing) in enumerate(zip(self.jobs, placings, strict=True)):
-            workload, layout, rivals = (
-                job.families.workload,
-                placing.layout,
-                rivals_of(hosts, index),
-            )
+            workload, layout = job.families.workload, placing.layout
+            rivals = rivals_of(hosts, index)
             traffic = self._built.link_traffic(workload, layout, placing.hosts, rivals)
             times_s.append(traffic_time_s(workload, layout, traffic))
         return times_s

@@ -119,8 +119,14 @@ class Proof:
         return self.best.score / max(self._margin, 1 + 4 * ROUNDING)
 
     def _question(self, problem: Problem, limit: float) -> Question:
-        shared = self._try_near_miss, self._unreached
-        return Question(problem, limit, self.budget, self.stop, None, *shared)
+        return Question(
+            problem,
+            limit,
+            self.budget,
+            self.stop,
+            on_miss=self._try_near_miss,
+            unreached=self._unreached,
+        )
 
     def _try_near_miss(self, missed: Candidate, most_usd: float) -> None:
         if self.best:

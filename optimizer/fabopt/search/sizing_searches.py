@@ -72,7 +72,7 @@ class SizingSearches:
     def _listing(self, subset: Subset) -> Listing:
         bounds, stop = self._kinds.bounds, self._stop
         if subset is not Subset.LEADING:
-            return Listing(bounds, subset, stop, 1 if subset is Subset.NON_BLOCKING else math.inf)
+            return Listing(bounds, subset, stop)
         limit = (self._limit + self.sizing.least_score) / 2 if self._ratios else self._limit
         thinnest = min(self._ratios, default=math.inf)
         return Listing(LeadingTimes(bounds.space, limit, stop), subset, stop, thinnest)

@@ -196,12 +196,12 @@ def _recalled_time_s(
         if time_s >= 0:
             return time_s
     elif slot >= 0 and known.entries[slot].first < enough_s:
-        return option_set.ideal_s
+        return float(known.entries[slot].first)
     # The next view that is alike may have a little longer.
     reach_s = max(min(cutoff_s * MEMO_REACH, option_set.reach_s), cutoff_s)
     time_s = _least_time_s(options, option_set, view, trial, reach_s, enough_s)
     store(known, digest, time_s, 0.0 if time_s < enough_s else reach_s)
-    return option_set.ideal_s if time_s < enough_s else time_s
+    return time_s
 
 
 @kernel
@@ -217,8 +217,8 @@ def least_times_s(
 ) -> float:
     """Lowers the time of each of some views to one that a set of options does not beat.
 
-    A rough time is that of the worst level alone, which many views share. If any will do, one
-    option below the view's time is enough to lower that to the set's ideal. Returns its work.
+    A rough time is that of the worst level alone, which many views share. If any will do, a
+    lowered time is no bound, and only says that some option is faster. Returns its work.
     """
     tally = trial.tally
     tally.work, tally.best_row = VIEW_WORK * len(rows), option_set.first

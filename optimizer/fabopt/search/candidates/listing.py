@@ -65,6 +65,8 @@ class Listing:
             chosen = shortlisted_links(self._space.context)
             parts = parts._replace(permitted=parts.permitted & chosen)
             starts = starts.among(chosen[0, starts.link])
+        if subset is Subset.NON_BLOCKING:
+            thinnest = 1
         parts = parts._replace(rules=parts.rules.copy())
         leaf, island, path = (parts.rules[rule] for rule in (LEAF_RATIO, ISLAND_RATIO, PATH_RATIO))
         for rule in (leaf, island):
