@@ -20,9 +20,9 @@ from fabopt.search.candidates.partials import (
     Starts,
     permitted_links,
     starting_partials,
-    uplink_families,
 )
 from fabopt.search.candidates.tier_rules import Parts
+from fabopt.search.candidates.uplink_families import uplink_families
 from fabopt.search.sizing import Sizing
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints

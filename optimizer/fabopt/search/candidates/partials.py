@@ -1,39 +1,30 @@
 """The discrete choices that a shape starts from: topology, tiers, leaf model, rails and planes."""
 
 import math
-from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fabopt.catalog.parts import Node
 from fabopt.fabric.compute_links import uplink_speeds
 from fabopt.fabric.context import DesignContext
-from fabopt.fabric.costing.link_types import uplink_kind
-from fabopt.fabric.floor.distances import by_tray_m, stock_for
 from fabopt.fabric.records import (
-    ANY_MEDIUM,
-    FLOOR_USD,
-    FLOOR_W,
     MAX_TIERS,
     NETWORK_RACKS,
     POSITIONS,
-    TRUNK,
-    Link,
     Shape,
 )
 from fabopt.fabric.stages import slices_of
 from fabopt.fabric.topology.kinds import permitted_topologies, set_topology
 from fabopt.fabric.topology.protocol import Topology
 from fabopt.instance.choice import Range, allows, listed
-from fabopt.instance.fabric import TierChoice
-from fabopt.search.bounds.partial_cost import PartialCost, UplinkFamily, set_mean_top_prices
-from fabopt.search.bounds.trunks import TrunkFloors
+from fabopt.instance.fabric import FabricChoice, TierChoice
+from fabopt.search.bounds.partial_cost import PartialCost
+from fabopt.search.candidates.uplink_families import FamilyNumbers
 from fabopt.structs import Flags, Ints, Table, joined, new_table
-
-_FamilyNumbers = dict[tuple[str, int], int]
-"""By leaf model and uplink speed."""
 
 
 class PartialTopologies(NamedTuple):
@@ -84,14 +75,14 @@ class Starts(NamedTuple):
         return partials
 
 
-def starting_partials(context: DesignContext, families: _FamilyNumbers, sides_usd: float) -> Starts:
-    trees = list(_tree_shapes(context))
-    shapes = joined(new_table(Shape, 0), *(shape for shape, _ in trees))
+def starting_partials(context: DesignContext, families: FamilyNumbers, sides_usd: float) -> Starts:
+    trees, even_spares = tuple(_trees(context)), tuple(evenly_spared_blocks(context))
+    shapes, blocks = _tree_shapes(trees, context.instance.fabric, context.node, even_spares)
     costs = new_table(PartialCost, len(shapes))
     license_usd = context.nodes * context.site.node_license_usd
     costs["usd"] = sides_usd + license_usd
     costs["is_round"], costs["ceiling_usd"] = True, math.inf
-    costs["block_nodes"] = np.array([nodes for _, nodes in trees], np.int64)
+    costs["block_nodes"] = blocks
     splits, split = np.unique(shapes["nic_ports"], return_inverse=True)
     is_lone, from_hosts = shapes["tier_count"] == 1, context.compute_links.from_hosts
     parts = [np.empty((3, 0), np.int32)]
@@ -106,26 +97,35 @@ def starting_partials(context: DesignContext, families: _FamilyNumbers, sides_us
     return Starts(PartialTopologies(shapes, costs), *np.concatenate(parts, axis=1))
 
 
-def _tree_shapes(context: DesignContext) -> Iterator[tuple[Table[Shape], int]]:
-    """Shapes with no switch model yet, each with a block's active nodes if those are settled."""
-    fabric, node = context.instance.fabric, context.node
+@lru_cache(maxsize=8)
+def _tree_shapes(
+    trees: tuple[_Tree, ...],
+    fabric: FabricChoice,
+    node: Node,
+    even_spares: tuple[tuple[int, int], ...],
+) -> tuple[Table[Shape], Ints]:
+    """Shapes with no switch model yet, each with a block's active nodes if those are settled.
+
+    They are shared between sizings, and never to be changed.
+    """
     positions = [i for i, name in enumerate(POSITIONS) if allows(fabric.leaf_position, name)]
     spare_ports = (fabric.tiers[0].spare if fabric.tiers else None) or 0
-    even_spares = evenly_spared_blocks(context)
-    for tree, position in product(_trees(context), positions):
+    shapes, blocks = [new_table(Shape, 0)], []
+    for tree, position in product(trees, positions):
         spares, odd = divmod(spare_ports * tree.slices[0], node.nics * tree.nic_ports)
         if odd or (tree.tier_count == 1 and position == NETWORK_RACKS):
             continue
         for block, spare in [(0, spares), *(even_spares if tree.tier_count > 1 else [])]:
-            one = new_table(Shape, 1)
-            shape = one[0]
+            shapes.append(new_table(Shape, 1))
+            blocks.append(block)
+            shape = shapes[-1][0]
             set_topology(shape, tree.topology, tree.tier_count)
             shape.position, shape.spare_children = position, spare
             shape.nic_ports, shape.hosts = tree.nic_ports, node.hosts
             shape.host_ports = node.host_nics * tree.nic_ports
             shape.slices[: tree.tier_count] = tree.slices
             shape.spread[0] = shape.classes[:] = 1
-            yield one, block
+    return joined(*shapes), np.array(blocks, np.int64)
 
 
 def evenly_spared_blocks(context: DesignContext) -> list[tuple[int, int]]:
@@ -155,64 +155,6 @@ def permitted_links(context: DesignContext) -> Flags:
         for (_, upper, _), link in context.compute_links.between_switches.items():
             permitted[tier, link] = upper in names
     return permitted
-
-
-def uplink_families(
-    context: DesignContext, trunks: TrunkFloors
-) -> tuple[Table[UplinkFamily], _FamilyNumbers]:
-    """The first is that of a leaf with no way up."""
-    families, numbers = [new_table(UplinkFamily, 1)], {}
-    families[0]["gbps"] = families[0]["leaf_ports"] = 1
-    by_kind: dict[tuple[object, ...], int] = {}
-    between = np.array(list(context.compute_links.between_switches.values()), np.int64)
-    uppers = (link.upper.name for link in context.link_types.types)
-    kinds = dict(zip(uppers, context.links["uplink_kind"].tolist(), strict=False))
-    for leaf in context.switches(0):
-        for gbps in uplink_speeds(leaf, context.nic, context.instance.fabric):
-            if (key := (uplink_kind(leaf), gbps)) not in by_kind:
-                of_speed = between[context.links["gbps"][between] == gbps]
-                links = _links_above(context.links, of_speed, kinds.get(leaf.name, -1))
-                by_kind[key] = len(families) if links else 0
-                families += [_family(context, links, trunks)] if links else []
-            numbers[leaf.name, gbps] = by_kind[key]
-    return joined(*families), numbers
-
-
-def _links_above(links: Table[Link], of_speed: Ints, leaf_kind: int) -> list[int]:
-    """Those of some link types that a fabric could have, if its leaves have this `uplink_kind`."""
-    lower, upper = links["lower_kind"][of_speed], links["uplink_kind"][of_speed]
-    is_above = lower == leaf_kind
-    for _ in range(MAX_TIERS - 2):
-        is_above |= np.isin(lower, upper[is_above])
-    above: list[int] = of_speed[is_above].tolist()
-    return above
-
-
-def _family(context: DesignContext, links: list[int], trunks: TrunkFloors) -> Table[UplinkFamily]:
-    rows, one, site = context.links[links], new_table(UplinkFamily, 1), context.site
-    family, media = one[0], rows["media"]
-    family.gbps, family.leaf_ports = rows[0].gbps, rows["lower_ports"].max()
-    family.link_usd = media[:, ANY_MEDIUM, :, FLOOR_USD].min(axis=0)
-    family.link_w = np.minimum(
-        media[:, ANY_MEDIUM, :, FLOOR_W].min(axis=0), media[:, TRUNK, 0, FLOOR_W].min()
-    )
-    family.trunk_usd, trunk_w = math.inf, 0.0
-    if math.isfinite(site.min_trunk_m):
-        trunk_media = media[:, TRUNK, stock_for(by_tray_m(site.min_trunk_m))]
-        family.trunk_usd, trunk_w = trunk_media[:, FLOOR_USD].min(), trunk_media[:, FLOOR_W].min()
-    family.most_top_links = trunks.most_links(context.links, np.array(links))
-    family.further_usd = trunks.further_usd[links].min()
-    family.most_ports = (rows["cages"] * rows["upper_ports"]).max()
-    ports = np.maximum(rows["upper_ports"], family.leaf_ports) * (
-        rows["cages"] + rows["uplink_cages"]
-    )
-    family.port_usd, family.port_w = (
-        (rows["switch_usd"] / ports).min(),
-        (rows["switch_w"] / ports).min(),
-    )
-    family.latency_ns = rows["latency_ns"].min()
-    set_mean_top_prices(family, site, trunk_w)
-    return one
 
 
 def _trees(context: DesignContext) -> list[_Tree]:
