@@ -92,8 +92,12 @@ class StoppingRule:
         return self._most_work - self.work
 
     def reserve(self, seconds: float) -> None:
-        """For work after the search, which may end a little late. It keeps half the time."""
-        self.reserved_s = min(max(seconds - LATE_S, 0.0), self.time_limit_s / 2)
+        """For work after the search, which may end a little late. It keeps half the time.
+
+        A search that is not reported has no say.
+        """
+        if self.progress is self._reported:
+            self.reserved_s = min(max(seconds - LATE_S, 0.0), self.time_limit_s / 2)
 
     def in_time(self, work: float) -> float:
         """As much of a kernel's work as can end near the time limit, since it cannot be stopped."""

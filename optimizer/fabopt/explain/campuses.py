@@ -8,6 +8,7 @@ from fabopt.explain.span_limits import span_findings, why_no_design
 from fabopt.fabric.design import Design
 from fabopt.fabric.long_haul.equipment import LitRoute
 from fabopt.instance.instance import Instance
+from fabopt.search.campuses.part_limits import limited, slowdowns_of, unlimited
 from fabopt.search.campuses.site_proof import SiteProof
 from fabopt.search.claims import claim_of
 from fabopt.search.evaluation import evaluate, polished
@@ -91,8 +92,11 @@ def campus_solution(
     problem = Problem(own, whole.catalog, whole.solver, whole.scorers)
     (sizing,) = problem.sizings
     design = Design(sizing.context, found.design.shape, found.design.core, found.design.islands)
-    evaluation = polished(evaluate(sizing, design, slowdown), slowdown, stop)
-    floor_usd = min(proof.fabrics.floor_usd(holding, slowdown), evaluation.network_usd)
+    limits = tuple(max(part * SLACK, 1.0) for part in slowdowns_of(found))
+    limit = min(limits, default=slowdown)
+    evaluation = unlimited(polished(evaluate(limited(sizing, limits), design, limit), limit, stop))
+    floor_usd = proof.fabrics.floor_usd(holding, (slowdown,) * len(limits))
+    floor_usd = min(floor_usd, evaluation.network_usd)
     its_proof = Proof(
         problem,
         own.budget,

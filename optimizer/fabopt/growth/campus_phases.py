@@ -14,7 +14,8 @@ from fabopt.instance.growth_plan import at_size, phase_sizes
 from fabopt.instance.instance import MAX_SLOWDOWN, Compute, Instance
 from fabopt.instance.resolve import catalog_of
 from fabopt.search.campuses.outlines import Outlines
-from fabopt.search.campuses.plans import Plan, plans_on
+from fabopt.search.campuses.plan_listing import PlanListing
+from fabopt.search.campuses.plans import Plan
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.evaluation import evaluate
 from fabopt.search.problem import Problem
@@ -96,7 +97,7 @@ class _Chooser:
         for outline in Outlines(self._site, self._problem.sizings, stop).within(math.inf):
             if best and (outline.rough_score * CLOSE >= best_score or stop.work > PLANS_WORK):
                 break
-            for plan in plans_on(outline, split, best_score / CLOSE, stop):
+            for plan in PlanListing(outline, best_score / CLOSE, stop, False).on(split):
                 if best and stop.work > PLANS_WORK:
                     break
                 stop.count(EVALUATION_WORK * len(split))

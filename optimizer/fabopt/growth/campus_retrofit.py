@@ -66,7 +66,7 @@ class SiteRetrofit:
         proof = SiteProof(problem, Budget(), self._stop, self._stop.gap)
         proof.site.fewest_nodes.update({n: context.nodes for n, context in self._contexts.items()})
         with self._stop.running(), self._stop.in_share_of_time(0.5):
-            proof.run()
+            proof.run(is_brief=True)
         if proof.best is None:
             return site_solution(proof, afresh, self._stop.stopped_by)
         campuses = []
@@ -83,13 +83,13 @@ class SiteRetrofit:
         limit = proof.problem.score_limit
         if not proof.problem.objective.minimizes_capital:
             limit = best.score * target.max_slowdown
-        allowed = best.plan.slowdowns(best.routes, best.ideals_s, limit)
+        allowed = best.slowdowns(best.paced_limit(limit), best.routes)
         for holding, fabric in zip(best.holdings, best.fabrics, strict=True):
             number = holding.campus
             if number not in self._installed:
                 yield campus_solution(proof, target, holding, fabric, names[number])
                 continue
-            own = self._as_installed(holding, min(allowed[number], MAX_SLOWDOWN), proof)
+            own = self._as_installed(holding, min((*allowed[number], MAX_SLOWDOWN)), proof)
             own = own.model_copy(update={"host_names": names[number]})
             grown = Retrofit(self._installed[number], own, self._solver, self._stop).solution()
             yield grown.model_copy(update={"part_of": target.name})

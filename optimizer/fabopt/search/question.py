@@ -85,6 +85,10 @@ class Question:
             for searches in self._searches:
                 searches.tighten(self.limit)
 
+    def expect_none(self) -> None:
+        """It is then ruled out sooner, but has no floor until it is."""
+        self._bleak |= {searches.sizing.size_key for searches in self._searches}
+
     def find_any(self, prefers_fast: bool = False) -> None:
         """Goes on until there is a design, or proof that there is none."""
         order = self._searches

@@ -203,7 +203,7 @@ class _SiteWalk:
     def run(self, on_progress: Callable[[Sequence[object]], object] | None) -> None:
         fastest = SiteProof(self.problem, self.problem.instance.budget, self.stop, self.stop.gap)
         self.points.append(fastest)
-        fastest.run()
+        fastest.run(is_brief=True)
         for proof in cheaper_and_slower(fastest, self.resolution):
             self.points.append(proof)
             if on_progress:

@@ -9,12 +9,20 @@ from fabopt.catalog.model_shape import ModelShape
 from fabopt.errors import InputError
 from fabopt.instance.instance import Budget
 from fabopt.instance.job import Job
+from fabopt.search.campuses.bare_prices import BarePrices, least_node_usd
 from fabopt.search.campuses.pacing import first_step
+from fabopt.search.campuses.part_limits import (
+    Slowdowns,
+    keeps_to,
+    limited,
+    slowdowns_of,
+    unlimited,
+)
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.fabric_search import Incumbent
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.problem import Problem
-from fabopt.search.question import ROUNDING, Question
+from fabopt.search.question import Question
 from fabopt.search.sizing import Sizing
 from fabopt.solution.campuses.holding import Holding, campus_halls, campus_instance
 from fabopt.solution.goal import Task
@@ -32,6 +40,8 @@ _NO_TRAFFIC = Task(Job(model=_SMALLEST_MODEL, seq_len=1, global_batch=1, gpus=1)
 class Effort(IntEnum):
     """How far a question is followed."""
 
+    DOUBTFUL = 0
+    """To any design, where there is likely none."""
     ANY = 1
     NEAR = 2
     """As far as a tie is broken."""
@@ -43,10 +53,10 @@ class _Known:
     """About one holding."""
 
     designs: list[Incumbent] = field(default_factory=list)
-    floors_usd: dict[float, float] = field(default_factory=dict)
-    """By slowdown: no networks within it cost less."""
-    asked: dict[float, tuple[Effort, float]] = field(default_factory=dict)
-    """By slowdown, the last question that was answered, with its budget."""
+    floors_usd: dict[Slowdowns, float] = field(default_factory=dict)
+    """By limits: no networks within them cost less."""
+    followed: dict[Slowdowns, Effort] = field(default_factory=dict)
+    """By limits, the furthest that a question with a design has been followed."""
 
 
 class CampusFabrics:
@@ -67,6 +77,7 @@ class CampusFabrics:
         self._learnt: set[object] = set()
         self._problem = lru_cache(KEPT_PROBLEMS)(self._new_problem)
         self._ideals_s = cache(self._find_ideals_s)
+        self._bare_prices = cache(self._new_prices)
 
     def twin(self, holding: Holding) -> Holding:
         return holding._replace(campus=self._twins[holding.campus])
@@ -86,54 +97,77 @@ class CampusFabrics:
             holding.campus, holding.node, holding.nic, holding.nodes - spares, spares, parts
         )
 
-    def floor_usd(self, holding: Holding, slowdown: float) -> float:
-        """No networks within the slowdown cost less."""
-        if slowdown * (1 + ROUNDING) < 1:
-            return math.inf
-        looser = [(holding, slowdown), (holding.alone, slowdown)]
-        return max(
-            (
-                usd
-                for each, least in (*looser, (self.bare(holding), 0))
-                for limit, usd in self._of(each).floors_usd.items()
-                if limit >= least
-            ),
-            default=0.0,
-        )
+    def bare_prices(self, bare: Holding) -> BarePrices:
+        """For it, and for all that differ from it only in their nodes."""
+        return self._bare_prices(self.twin(bare)._replace(active_nodes=2))
 
-    def designs(self, holding: Holding, slowdown: float) -> list[Incumbent]:
+    def least_total_usd(self, sizing: Sizing) -> float:
+        """Of any design. A campus with one node needs no compute fabric."""
+        servers, rooms = sizing.servers, self._site.rooms(sizing.servers)
+        bare = (
+            self.bare(Holding(campus, servers.node.name, servers.nic.name, 2, 0))
+            for campus, room in enumerate(rooms)
+            if room
+        )
+        node_usd = min((self.bare_prices(holding).node_usd for holding in bare), default=0.0)
+        return sizing.servers_usd + node_usd * max(sizing.nodes - len(rooms), 0)
+
+    def floor_usd(self, holding: Holding, limits: Slowdowns) -> float:
+        """No networks within the limits cost less."""
+        if not keeps_to((1.0,) * len(limits), limits):
+            return math.inf
+        floors_usd = [*self._of(self.bare(holding)).floors_usd.values()]
+        for each in (holding, holding.alone):
+            known = self._of(each).floors_usd.items()
+            floors_usd += (usd for looser, usd in known if keeps_to(limits, looser, 0))
+        return max(floors_usd, default=0.0)
+
+    def designs(self, holding: Holding, limits: Slowdowns) -> list[Incumbent]:
         """Those found so far, the cheapest first."""
-        limit = slowdown * (1 + ROUNDING)
-        within = (one for one in self._of(holding).designs if one.evaluation.score <= limit)
+        found = self._of(holding).designs
+        within = (one for one in found if keeps_to(slowdowns_of(one.evaluation), limits))
         return sorted(within, key=lambda one: (one.evaluation.network_usd, one.evaluation.score))
 
+    def found_usd(self, holding: Holding, limits: Slowdowns) -> float:
+        """Of the cheapest so far."""
+        found = self.designs(holding, limits)
+        return found[0].evaluation.network_usd if found else math.inf
+
     def add(self, holding: Holding, design: Incumbent) -> None:
+        design = design._replace(evaluation=unlimited(design.evaluation))
         if design not in (designs := self._known.setdefault(self.twin(holding), _Known()).designs):
             designs.append(design)
         key = self._twins[holding.campus], holding.node, holding.nic
         self._housed[key] = max(self._housed.get(key, 0), holding.nodes)
+        found_usd = self.bare_prices(self.bare(holding)).found_usd
+        usd = design.evaluation.network_usd
+        found_usd[holding.nodes] = min(found_usd.get(holding.nodes, math.inf), usd)
 
-    def ask(self, holding: Holding, slowdown: float, most_usd: float, effort: Effort) -> bool:
-        """Whether there is now a design within both limits."""
+    def ask(self, holding: Holding, limits: Slowdowns, most_usd: float, effort: Effort) -> None:
+        """Afterwards it has a design within the limits and the money, or a floor over that."""
         known = self._known.setdefault(self.twin(holding), _Known())
-        best = next(iter(self.designs(holding, slowdown)), None)
-        best_usd = best.evaluation.network_usd if best else math.inf
-        floor_usd, top_usd = self.floor_usd(holding, slowdown), min(most_usd, UNLIMITED_USD)
-        is_within = best_usd <= top_usd
-        last_effort, last_usd = known.asked.get(slowdown, (-1, 0.0))
-        is_close = effort is Effort.ANY or best_usd <= floor_usd * (1 + self._stop.gap) + 3 * CENT
-        was_asked = last_effort >= effort and (best_usd <= last_usd or most_usd <= last_usd)
-        if (is_within and is_close) or was_asked or floor_usd > top_usd:
-            return is_within
+        floor_usd, top_usd = self.floor_usd(holding, limits), min(most_usd, UNLIMITED_USD)
+        best_usd = self.found_usd(holding, limits)
+        is_within = best_usd <= top_usd + CENT / 2
+        is_close = best_usd <= floor_usd * (1 + self._stop.gap) + 3 * CENT
+        is_followed = known.followed.get(limits, Effort.ANY) >= effort
+        if floor_usd > top_usd or (is_within and (is_close or is_followed)):
+            return
+        best = self.designs(holding, limits)[0] if is_within else None
         try:
-            found = self._run(holding, slowdown, most_usd, effort, best if is_within else None)
+            if self._run(holding, limits, most_usd, effort, best):
+                known.followed[limits] = max(effort, Effort.ANY)
         except InputError:
             if not holding.routers:
                 raise
             # The front-end has no room for so many ports.
-            known.floors_usd[math.inf], found = math.inf, False
-        known.asked[slowdown] = effort, most_usd
-        return found
+            known.floors_usd[no_limits(holding)] = math.inf
+
+    def limited(self, holding: Holding, limits: Slowdowns) -> tuple[Problem, float]:
+        """With the limit on its score that keeps every part to its own."""
+        problem = self.problem(holding)
+        sizings = (limited(sizing, limits) for sizing in problem.sizings)
+        return problem.with_sizings(sizings), min(limits, default=math.inf)
 
     def learn_room(self, holding: Holding, sizing: Sizing) -> None:
         """After a holding has failed. If so many nodes are too many, so are any more."""
@@ -147,9 +181,9 @@ class CampusFabrics:
         def is_ruled_out(nodes: int) -> bool:
             bare = self.bare(holding._replace(active_nodes=nodes, spare_nodes=0))
             with self._stop.allowing(ROOM_WORK):
-                self.ask(bare, math.inf, math.inf, Effort.ANY)
+                self.ask(bare, no_limits(bare), math.inf, Effort.ANY)
             self._stop.check()
-            return self.floor_usd(bare, math.inf) == math.inf
+            return self.floor_usd(bare, no_limits(bare)) == math.inf
 
         too_many = min(rooms[holding.campus], sizing.nodes)
         if (key, too_many) in self._learnt or not is_ruled_out(too_many):
@@ -180,34 +214,48 @@ class CampusFabrics:
         instance = campus_instance(site.instance, site.catalog, holding)
         return Problem(instance, site.catalog, whole.solver, whole.scorers)
 
+    def _new_prices(self, bare: Holding) -> BarePrices:
+        is_pinned = bool(self._site.pinned_nodes)
+        return BarePrices(0 if is_pinned else least_node_usd(self.problem(bare).sizings[0].context))
+
     def _run(
         self,
         holding: Holding,
-        slowdown: float,
+        limits: Slowdowns,
         most_usd: float,
         effort: Effort,
         best: Incumbent | None,
     ) -> bool:
-        stop, problem = self._stop, self.problem(holding)
+        stop, (problem, limit) = self._stop, self.limited(holding, limits)
         stop.count(QUESTION_WORK)
         budget = Budget(network_usd=max(most_usd, CENT) if most_usd < math.inf else None)
-        question = Question(problem, slowdown, budget, stop, best)
+        question = Question(problem, limit, budget, stop, best)
         try:
             with stop.unreported():
                 _follow(question, effort, stop)
         finally:
             if question.incumbent:
                 self.add(holding, question.incumbent)
-            floor_usd = question.floor_usd - (
-                problem.sizings[0].servers_usd if problem.sizings else 0
+            servers_usd = problem.sizings[0].servers_usd if problem.sizings else 0
+            self._raise_floor(
+                holding, limits, min(question.floor_usd - servers_usd, most_usd + CENT)
             )
-            floors_usd = self._known[self.twin(holding)].floors_usd
-            floor_usd = min(floor_usd, most_usd + CENT)
-            floors_usd[slowdown] = max(floors_usd.get(slowdown, 0.0), floor_usd)
         return question.incumbent is not None
+
+    def _raise_floor(self, holding: Holding, limits: Slowdowns, usd: float) -> None:
+        floors_usd = self._known[self.twin(holding)].floors_usd
+        floors_usd[limits] = max(floors_usd.get(limits, 0.0), usd)
+        if holding == self.bare(holding):
+            self.bare_prices(holding).floors_usd[holding.nodes] = floors_usd[limits]
+
+
+def no_limits(holding: Holding) -> Slowdowns:
+    return (math.inf,) * len(holding.parts)
 
 
 def _follow(question: Question, effort: Effort, stop: StoppingRule) -> None:
+    if effort is Effort.DOUBTFUL:
+        question.expect_none()
     if effort is Effort.CHEAPEST:
         question.find_cheapest()
     elif question.incumbent is None:

@@ -22,12 +22,14 @@ from fabopt.performance.training.layouts import gpus_of, layout_of, layout_table
 from fabopt.performance.workload import Workload
 from fabopt.search.campuses.pacing import FREE_NETWORK, Exchange, Pacing, workload_of
 from fabopt.search.campuses.site_problem import SiteProblem
-from fabopt.search.sizing import Run, Sizing
+from fabopt.search.sizing import PAST, Run, Sizing
 from fabopt.solution.campuses.spread import added_s
 from fabopt.stopping import StoppingRule
-from fabopt.structs import Floats, Table
+from fabopt.structs import Floats, Ints, Table
 
 FIRST_BAND = 0.004
+MOST_HOMES, MOST_SHRINKING = 16, 4
+"""Beyond so many ways, or so many times its ideal time, another job is taken to need no room."""
 BOUND_WORK, ROW_WORK, PACKINGS_WORK = 150, 0.5, 600
 
 
@@ -78,11 +80,15 @@ class Outline:
     def pacing(self) -> Pacing:
         rooms = self.lister.site.rooms(self.sizing.servers)
         nodes = [sum(rooms[campus] for campus in way.campuses) for way in self.ways]
-        return self.pacing_with(nodes, [way.senders_gbps for way in self.ways])
+        return self.pacing_with(nodes, [way.senders_gbps for way in self.ways], {})
 
-    def pacing_with(self, nodes: list[int], senders_gbps: list[float]) -> Pacing:
-        """Both are by way."""
+    def pacing_with(
+        self, nodes: list[int], senders_gbps: list[float], whole_nodes: dict[int, int]
+    ) -> Pacing:
+        """The lists are by way, and the nodes of those that lie whole by job."""
         floors, exchanges = ideal_floors(self.sizing), []
+        for task, its_nodes in whole_nodes.items():
+            floors[task] = floors[task]._replace(step_time_s=self.one_campus_s(task, its_nodes))
         for way, its_nodes, gbps in zip(self.ways, nodes, senders_gbps, strict=True):
             floors[way.task] = Run(None, self.one_campus_s(way.task, its_nodes), way.goodput)
             if way.group:
@@ -94,7 +100,30 @@ class Outline:
 
     @cached_property
     def least_score(self) -> float:
-        return self.pacing.least_score(self.pacing.most_steps)
+        return max(self.pacing.least_score(self.pacing.most_steps), self.rough_score)
+
+    def fewest_replicas(self, way: Way, limit: float) -> int:
+        """On each campus. With fewer, their hosts' ports are too slow for the limit."""
+        layout, site = self.layouts[way.task], self.lister.site
+        if (way.task, limit) not in self._fewest_replicas:
+            replicas = np.arange(1, layout.dp // len(way.campuses) + 1, dtype=np.float64)
+            gbps = max(site.sending_gbps(c, self.sizing.servers.node) for c in way.campuses)
+            lost_s = added_s(
+                workload_of(self.sizing, way.task),
+                layout_table(layout).repeat(len(replicas)),
+                "dp",
+                self.spans.load("dp", way.campuses, False),
+                replicas * np.float64(layout.gpus // layout.dp * gbps),
+                site.most_gbps(self.spans),
+            )
+            useful_s = (self.pacing.floors[way.task].step_time_s + lost_s) / way.goodput
+            scores = _score_with(self.sizing, way.task, cast(float, useful_s))
+            self._fewest_replicas[way.task, limit] = 1 + int(np.sum(scores > limit * PAST))
+        return self._fewest_replicas[way.task, limit]
+
+    @cached_property
+    def _fewest_replicas(self) -> dict[tuple[int, float], int]:
+        return {}
 
 
 class Outlines:
@@ -104,15 +133,15 @@ class Outlines:
         self.site, self._stop = site, stop
         self.sizings = [sizing for sizing in sizings if sizing.least_score < math.inf]
         self.packings = cache(self._packings)
-        self._layouts = cache(_layouts_within)
+        self._layouts, self.fewest_nodes = cache(_layouts_within), cache(_fewest_nodes)
 
     def within(self, limit: float) -> Iterator[Outline]:
         return (one for one in self._roughly_within(limit) if one.least_score <= limit)
 
-    def least_score(self) -> float:
-        """No design has a lower one; inf if there is no outline."""
-        least = math.inf
-        for outline in self._roughly_within(math.inf):
+    def least_score(self, limit: float = math.inf) -> float:
+        """No design has a lower one; the limit, if there is no outline within it."""
+        least = limit
+        for outline in self._roughly_within(limit):
             if len(outline.ways) > 1:
                 return outline.rough_score
             if outline.rough_score >= least:
@@ -129,7 +158,7 @@ class Outlines:
             high = min(least * (1 + width), limit)
             yield from heapq.merge(
                 *(
-                    self._in_band(sizing, spans, low, high)
+                    self._in_band(sizing, spans, (low, high), limit)
                     for sizing in roomy
                     if sizing.least_score <= high
                     for spans in self.site.campus_sets(sizing)
@@ -139,14 +168,15 @@ class Outlines:
             low, width = high, 2 * width
 
     def _in_band(
-        self, sizing: Sizing, spans: SpanMap, low: float, high: float
+        self, sizing: Sizing, spans: SpanMap, band: tuple[float, float], limit: float
     ) -> Iterator[Outline]:
+        low, high = band
         by_scenario = [
             sorted(
                 (
                     way
                     for task in sizing.in_standard_order(jobs)
-                    for way in self._ways(sizing, spans, task, high)
+                    for way in self._ways(sizing, spans, task, high, limit)
                 ),
                 key=lambda way: (way.rough_score, -len(way.campuses)),
             )
@@ -158,16 +188,31 @@ class Outlines:
                 self._stop.check()
                 yield outline
 
-    def _ways(self, sizing: Sizing, spans: SpanMap, task: int, high: float) -> Iterator[Way]:
-        rooms, floors = self.site.rooms(sizing.servers), ideal_floors(sizing)
+    def _ways(
+        self, sizing: Sizing, spans: SpanMap, task: int, high: float, limit: float
+    ) -> Iterator[Way]:
+        lefts, floors = self._rooms_left(sizing, spans, task, limit), ideal_floors(sizing)
+        if not len(lefts):
+            return
         for campus in spans.campuses:
-            time_s = whole_job_s(sizing, task, min(rooms[campus], sizing.allotments[task]))
+            nodes = min(int(lefts[:, campus].max()), sizing.allotments[task])
+            time_s = whole_job_s(sizing, task, nodes)
             useful_s = max(time_s, floors[task].useful_step_s)
             if time_s < math.inf and (score := _score_with(sizing, task, useful_s)) <= high:
                 yield Way(score, task, (campus,), time_s / useful_s)
         for count in range(2, len(spans.campuses) + 1):
             for campuses, group in product(combinations(spans.campuses, count), get_args(Group)):
-                yield from self._crossing_ways(sizing, spans, task, campuses, group, high)
+                yield from self._crossing_ways(sizing, spans, task, campuses, group, high, lefts)
+
+    def _rooms_left(self, sizing: Sizing, spans: SpanMap, task: int, limit: float) -> Ints:
+        """By campus, for each way to house the largest other jobs in as few nodes as may do."""
+        lefts = np.array([self.site.rooms(sizing.servers)])
+        homes = np.eye(lefts.shape[1], dtype=np.int64)[list(spans.campuses)]
+        for other in sizing.in_standard_order(sizing.scenarios[sizing.tasks[task].scenario]):
+            if other != task and len(lefts) <= MOST_HOMES:
+                housed = lefts[:, None] - homes * self.fewest_nodes(sizing, other, limit)
+                lefts = np.unique(housed[(housed >= 0).all(axis=2)], axis=0)
+        return lefts
 
     def _crossing_ways(
         self,
@@ -177,18 +222,20 @@ class Outlines:
         campuses: tuple[int, ...],
         group: Group,
         high: float,
+        lefts: Ints,
     ) -> Iterator[Way]:
         node, workload = sizing.servers.node, workload_of(sizing, task)
         layouts, bounds_s, goodputs = self._layouts(sizing, task, high)
-        self._stop.count(BOUND_WORK + ROW_WORK * len(layouts))
-        rooms = np.array(self.site.rooms(sizing.servers))[list(campuses), None] * node.gpus
+        self._stop.count(BOUND_WORK + ROW_WORK * len(layouts) * math.sqrt(len(lefts)))
+        rooms = lefts[:, list(campuses), None] * node.gpus
         gpus, units = gpus_of(layouts), layouts[group]
         if group == "dp":
             units = units * np.gcd(layouts["ep"], layouts["tp"] * layouts["cp"]) // layouts["ep"]
         unit_gpus = gpus // units
         held = rooms // unit_gpus
-        fits = (units >= len(campuses)) & (held.sum(axis=0) >= units) & held.all(axis=0)
-        fewest = np.minimum(held.min(axis=0), units // len(campuses)) if group == "dp" else 1
+        smallest = (held.min(axis=1) * (held.sum(axis=1) >= units)).max(axis=0)
+        fits = (units >= len(campuses)) & (smallest > 0)
+        fewest = np.minimum(smallest, units // len(campuses)) if group == "dp" else 1
         senders_gbps = fewest * unit_gpus * max(self.site.sending_gbps(c, node) for c in campuses)
         is_looped = (layouts["virtual_stages"] > 1) & (group == "pp")
         for looped in np.unique(is_looped[fits]).tolist():
@@ -226,13 +273,27 @@ def _score_with(sizing: Sizing, task: int, useful_s: float) -> float:
     return sizing.score_at([*times_s[:task], useful_s, *times_s[task + 1 :]], FREE_NETWORK)
 
 
+def _allowance_s(sizing: Sizing, task: int, limit: float) -> float:
+    floors_s = [run.useful_step_s for run in sizing.ideal_runs]
+    return min(sizing.allowance_s(task, floors_s, FREE_NETWORK, limit), FAR * floors_s[task])
+
+
+def _fewest_nodes(sizing: Sizing, task: int, limit: float) -> int:
+    """With which a job that lies whole could keep to a score."""
+    cutoff_s, nodes = _allowance_s(sizing, task, limit), sizing.allotments[task]
+    if cutoff_s > MOST_SHRINKING * sizing.ideals_s[task]:
+        return 1
+    scorer = sizing.servers.scorers_of(task)[0].scorer
+    placements = scorer.placements_within(nodes, sizing.max_gpus[task], cutoff_s)
+    return int(placements["nodes"].min(initial=nodes))
+
+
 def _layouts_within(
     sizing: Sizing, task: int, limit: float
 ) -> tuple[Table[LayoutRow], Floats, Floats]:
     """Those that could reach a score on one campus, with bounds on their time and goodput."""
     scorer, node_gpus = sizing.servers.scorers_of(task)[0].scorer, sizing.servers.node.gpus
-    floors_s = [run.useful_step_s for run in sizing.ideal_runs]
-    cutoff_s = min(sizing.allowance_s(task, floors_s, FREE_NETWORK, limit), FAR * floors_s[task])
+    cutoff_s = _allowance_s(sizing, task, limit)
     placements = scorer.placements_within(sizing.allotments[task], sizing.max_gpus[task], cutoff_s)
     known = scorer.candidates
     bounds_s = np.full(len(known.layouts), math.inf)

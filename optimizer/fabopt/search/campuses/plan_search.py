@@ -1,46 +1,44 @@
-"""The one question, on several campuses: which design within a score is the cheapest?
+"""The one question, on several campuses: which design within a paced score is the cheapest?
 
 Branch and bound, the lowest bound on cost first. A *split* gives each campus its nodes, and is
 bounded by their cheapest fabrics for no traffic. It branches into plans. A plan with a range of
 bandwidth is bounded by the spans at the low end, and the fabrics that the high end leaves time for.
+At one bandwidth, jobs that share the room up to the limit branch on how much each takes.
 """
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain, count, islice
 from typing import NamedTuple
 
+from fabopt.fabric.long_haul.equipment import LitRoute
 from fabopt.instance.instance import Budget
-from fabopt.search.campuses.cost_floors import (
-    allowed_usd,
-    bare_holdings,
-    floor_by_shares_usd,
-    floor_by_turns_usd,
-)
+from fabopt.search.campuses.cheapest_splits import Splits
+from fabopt.search.campuses.cost_floors import Asked, allowed_usd, can_afford, floor_by_turns_usd
 from fabopt.search.campuses.fabrics import CampusFabrics, Effort
+from fabopt.search.campuses.likely_plans import RANK_WORK, likely_plans
 from fabopt.search.campuses.outlines import Outline, Outlines
-from fabopt.search.campuses.plans import Plan, fitted_splits, node_splits, plans_on
+from fabopt.search.campuses.plan_listing import PlanListing, Split
+from fabopt.search.campuses.plans import Plan, Times
 from fabopt.search.campuses.site_design import SiteDesign, chosen_by_master
 from fabopt.search.line.next_fills import CENT
 from fabopt.search.question import ROUNDING
 from fabopt.search.sizing import Sizing
-from fabopt.solution.campuses.holding import Holding
 from fabopt.stopping import StoppingRule
 
 SPANS_SHARES = 0.5, 0.8, 0.2
 """Of the room up to the limit, what the first tries leave to the spans."""
-RANKED_OUTLINES, LIKELY_OUTLINES, LIKELY_SPLITS = 300, 3, 40
-ROUGH_LEVELS = 0.8, 0.93, 1.0
-"""Of the money of interest, what a split is tried at before its floor is found exactly."""
-RANK_WORK, OWN_PLAN_WORK = 1_000, 5_000_000
+FIRST_PLANS, LIKELY_SHARE = 3, 0.3
+"""So many likely plans are tried at once, and the others in this share of the work."""
+OWN_PLAN_WORK = 5_000_000
 
 
 class _Priced(NamedTuple):
     spans_usd: float
     """At least."""
-    outline: Outline
+    listing: PlanListing
 
 
 Group = list[_Priced]
@@ -54,8 +52,15 @@ class _Node(NamedTuple):
     """It takes the floor."""
 
 
+class _Deal(NamedTuple):
+    """By job, the range of its step time."""
+
+    lows_s: list[float]
+    highs_s: list[float]
+
+
 class PlanSearch:
-    """Its `best` and `floor_usd` are true at any moment."""
+    """Its `best` and `floor_usd` are true at any moment. It cannot go on after a stop."""
 
     def __init__(
         self,
@@ -66,91 +71,79 @@ class PlanSearch:
         stop: StoppingRule,
         best: SiteDesign | None = None,
     ) -> None:
+        """With a design to start from, the limit is on the true score."""
         self._outlines, self._fabrics, self._budget, self._stop = outlines, fabrics, budget, stop
-        self.limit, self.best = limit * (1 + ROUNDING), best
+        self._most_score = limit * (1 + 3 * ROUNDING) if best else math.inf
+        self.limit, self.best = (best.paced_limit(limit) if best else limit) * (1 + ROUNDING), best
         self.is_finished = False
-        self._lists_all = all(len(jobs) <= 1 for one in outlines.sizings for jobs in one.scenarios)
-        """Jobs side by side could share a campus's nodes in more ways than the plans have."""
-        self.is_exact = self._lists_all
-        """Whether all that it has dropped is ruled out."""
         self._has_budget = bool(budget.network_usd or budget.total_usd)
-        self._effort = Effort.ANY
+        self._effort = Effort.NEAR if self._has_budget else Effort.ANY
+        self._shares: Sequence[float] = SPANS_SHARES[: 1 + self._has_budget]
         self._open: list[_Node] = []
         self._order = count()
         self._closed_usd, self._in_hand_usd = math.inf, 0.0
+        self._first_work, self._likely_work = stop.work, 0.0
 
     @property
     def floor_usd(self) -> float:
-        """No design within the score and the budget has a lower `total_usd`."""
+        """No design within the paced score and the budget has a lower `total_usd`."""
         open_usd = self._open[0].floor_usd if self._open else math.inf
         best_usd = self.best.total_usd if self.best else math.inf
         return min(open_usd, self._closed_usd, self._in_hand_usd, best_usd)
 
     def try_likely(self, prefers_fast: bool = False) -> None:
         """Until one of the likeliest plans has a design."""
-        self._effort = Effort.NEAR if self._has_budget else Effort.ANY
-        shares = (
-            SPANS_SHARES[:2] if self._has_budget else (0.0 if prefers_fast else SPANS_SHARES[0],)
-        )
-        for plan, share in ((plan, share) for plan in self._likely_plans() for share in shares):
-            self._try_share(plan, share)
+        self._shares = (0.0,) if prefers_fast and not self._has_budget else self._shares
+        for plan in islice(self._likely_plans, FIRST_PLANS):
+            self._try_shares(plan, until_first=True)
             if self.best:
                 return
 
     def find_any(self, prefers_fast: bool = False) -> None:
-        """Goes on until there is a design, or none is left to try."""
+        """Goes on until there is a design, or proof that there is none."""
         self.try_likely(prefers_fast)
-        if self.best:
-            return
-        if self._has_budget:
+        if self._has_budget and not self.best:
             self._branch_and_bound(until_first=True)
-            return
-        for outline in self._outlines.within(self.limit):
-            for plan in self._plans(outline, node_splits(outline, self._stop)):
+        elif not self.best:
+            listings = map(self._listing, self._outlines.within(self.limit))
+            for plan in chain.from_iterable(listing.every() for listing in listings):
                 self._push_plan(plan, 0.0)
                 self._expand_all(until_first=True, is_whole=False)
                 if self.best:
                     return
-        self.is_finished = True
+            self.is_finished = True
 
     def improve(self) -> None:
         """The best design's own plan and bandwidth, with the cheapest fabrics."""
         assert self.best
-        self._effort = Effort.NEAR
-        self._try_share(self.best.plan, SPANS_SHARES[0])
+        self._effort, self._shares = Effort.NEAR, SPANS_SHARES[:1]
+        self._try_shares(self.best.plan)
 
     def find_cheapest(self, effort: Effort) -> None:
+        assert self.best
+        self._effort, self._shares = Effort.NEAR, SPANS_SHARES
+        self._try_shares(self.best.plan)
+        self._shares = SPANS_SHARES[:1]
+        for plan in islice(self._likely_plans, FIRST_PLANS):
+            self._try_shares(plan)
+        with self._stop.allowing(min(self._stop.work_left / 2, OWN_PLAN_WORK)):
+            self._push_plan(self.best.plan, 0.0)
+            self._expand_all(until_first=False, is_whole=False)
         self._effort = effort
-        for share in SPANS_SHARES if self.best else ():
-            assert self.best
-            self._try_share(self.best.plan, share)
-        for plan in self._likely_plans():
-            self._try_share(plan, SPANS_SHARES[0])
-        if self.best:
-            with self._stop.allowing(min(self._stop.work_left / 2, OWN_PLAN_WORK)):
-                self._push_plan(self.best.plan, 0.0)
-                self._expand_all(until_first=False, is_whole=False)
         self._branch_and_bound(until_first=False)
 
-    def _plans(self, outline: Outline, splits: Iterable[tuple[int, ...]]) -> Iterator[Plan]:
-        for split in splits:
-            yield from plans_on(outline, split, self.limit, self._stop)
+    def _listing(self, outline: Outline) -> PlanListing:
+        return PlanListing(outline, self.limit, self._stop)
 
-    def _first_plan(self, outline: Outline) -> Iterator[Plan]:
-        even = islice(node_splits(outline, self._stop), LIKELY_SPLITS)
-        return islice(self._plans(outline, chain(even, fitted_splits(outline, self._stop))), 1)
-
+    @cached_property
     def _likely_plans(self) -> Iterator[Plan]:
-        """The first of each outline that has the fewest campuses, and the cheapest spans."""
+        """Those on the fewest campuses first, and then those with the cheapest spans."""
 
         def rank(outline: Outline) -> tuple[int, float]:
-            self._stop.count(RANK_WORK)
             lit = outline.pacing.lit(outline.pacing.steps_taking(SPANS_SHARES[0], self.limit))
             return len(outline.spans.campuses), outline.sizing.servers_usd + lit.usd
 
-        ranked = sorted(islice(self._outlines.within(self.limit), RANKED_OUTLINES), key=rank)
-        firsts = (plan for outline in ranked for plan in self._first_plan(outline))
-        return islice(firsts, LIKELY_OUTLINES)
+        return likely_plans(self._outlines, self.limit, rank, self._stop)
 
     def _most_usd(self, sizing: Sizing) -> float:
         """What all networks may cost, and still be of interest."""
@@ -169,10 +162,15 @@ class PlanSearch:
             self._stop.count(RANK_WORK)
             spans_usd = outline.pacing.lit(outline.pacing.fewest_steps(self.limit)).usd
             key = outline.sizing, outline.spans.campuses
-            groups.setdefault(key, []).append(_Priced(spans_usd, outline))
+            groups.setdefault(key, []).append(_Priced(spans_usd, self._listing(outline)))
+            self._seek_out_of_turn(until_first)
+            if until_first and self.best:
+                return
         for (sizing, _), group in groups.items():
             group.sort(key=lambda one: one.spans_usd)
-            self._push(sizing.servers_usd + group[0].spans_usd, partial(self._list_splits, group))
+            splits = Splits.of(self._fabrics, group[0].listing.outline, self._stop)
+            floor_usd = sizing.servers_usd + group[0].spans_usd
+            self._push(floor_usd, partial(self._bound_splits, group, splits))
         self._expand_all(until_first, is_whole=True)
         self.is_finished = not self._open
 
@@ -186,7 +184,18 @@ class PlanSearch:
             node = heapq.heappop(self._open)
             self._in_hand_usd = node.floor_usd if is_whole else 0.0
             node.expand(node.floor_usd)
+            if is_whole or until_first:
+                self._seek_out_of_turn(until_first)
         self._in_hand_usd = math.inf if is_whole else 0.0
+
+    def _seek_out_of_turn(self, until_first: bool) -> None:
+        """The lowest bounds are seldom those of a plan that has a design."""
+        is_due = self._likely_work < LIKELY_SHARE * (self._stop.work - self._first_work)
+        if is_due and not (until_first and self.best):
+            started = self._stop.work
+            for plan in islice(self._likely_plans, 1):
+                self._try_shares(plan, until_first)
+            self._likely_work += self._stop.work - started
 
     def _is_closed(self, sizing: Sizing, floor_usd: float) -> bool:
         if floor_usd - sizing.servers_usd <= self._most_usd(sizing):
@@ -194,49 +203,48 @@ class PlanSearch:
         self._closed_usd = min(self._closed_usd, floor_usd)
         return True
 
-    def _list_splits(self, group: Group, floor_usd: float) -> None:
-        if not self._is_closed(group[0].outline.sizing, floor_usd):
-            for split in node_splits(group[0].outline, self._stop):
-                self._push(floor_usd, partial(self._bound_split, group, split, 0, 0))
-
-    def _bound_split(
-        self, group: Group, split: tuple[int, ...], first: int, level: int, floor_usd: float
-    ) -> None:
-        """It stands for the outlines from `first` on. At the last level, that one branches."""
-        sizing, stop = group[0].outline.sizing, self._stop
+    def _bound_splits(self, group: Group, splits: Splits, floor_usd: float) -> None:
+        sizing, spans_usd = splits.outline.sizing, group[0].spans_usd
         if self._is_closed(sizing, floor_usd):
             return
-        while (
-            first < len(group)
-            and (self._lists_all or self._effort is not Effort.CHEAPEST)
-            and not any(plans_on(group[first].outline, split, self.limit, stop))
-        ):
-            first += 1
-            self._leave_unlisted(floor_usd)
-        if first == len(group):
+        usd, split = splits.cheapest()
+        own_usd = max(sizing.servers_usd + spans_usd + usd, floor_usd)
+        if own_usd > floor_usd + CENT or splits.glance(split, self._most_usd(sizing) - spans_usd):
+            self._push(own_usd, partial(self._bound_splits, group, splits))
             return
-        spans_usd, outline = group[first]
-        bare = bare_holdings(self._fabrics, outline, split)
-        if level < len(ROUGH_LEVELS):
-            # The same for all splits, so that each campus is asked once about each size.
-            usd = ROUGH_LEVELS[level] * (self._most_usd(sizing) - group[0].spans_usd)
-            own_usd = sizing.servers_usd + spans_usd + floor_by_shares_usd(self._fabrics, bare, usd)
-        else:
-            effort = max(self._effort, Effort.NEAR)
-            own_usd = self._ask(sizing, bare, [math.inf] * len(bare), spans_usd, effort)
-        if level <= len(ROUGH_LEVELS):
-            self._push(own_usd, partial(self._bound_split, group, split, first, level + 1))
-            return
-        self._leave_unlisted(own_usd)
-        for plan in plans_on(outline, split, self.limit, stop):
-            self._push_plan(plan, own_usd)
-        if first + 1 < len(group):
-            next_usd = own_usd - spans_usd + group[first + 1].spans_usd
-            self._push(next_usd, partial(self._bound_split, group, split, first + 1, level))
+        self._bound_split(group, splits, split, 0, own_usd)
+        for others in splits.without(split):
+            self._push(own_usd, partial(self._bound_splits, group, others))
 
-    def _leave_unlisted(self, floor_usd: float) -> None:
-        if not self._lists_all:
-            self._closed_usd = min(self._closed_usd, floor_usd)
+    def _bound_split(
+        self, group: Group, splits: Splits, split: Split, first: int, floor_usd: float
+    ) -> None:
+        """It stands for the outlines from `first` on. The first that has plans branches."""
+        sizing = splits.outline.sizing
+        if self._is_closed(sizing, floor_usd):
+            return
+        for index, (spans_usd, listing) in islice(enumerate(group), first, None):
+            if plan := next(plans := listing.on(split), None):
+                most_usd, effort = (
+                    self._most_usd(sizing) - spans_usd,
+                    max(self._effort, Effort.NEAR),
+                )
+                bare_usd = sizing.servers_usd + splits.close_floor_usd(split, most_usd, effort)
+                own_usd = max(bare_usd + spans_usd, floor_usd)
+                self._push(own_usd, partial(self._list_plans, sizing, chain([plan], plans), True))
+                if index + 1 < len(group):
+                    rest = partial(self._bound_split, group, splits, split, index + 1)
+                    self._push(max(bare_usd + group[index + 1].spans_usd, floor_usd), rest)
+                return
+
+    def _list_plans(
+        self, sizing: Sizing, plans: Iterator[Plan], is_first: bool, floor_usd: float
+    ) -> None:
+        if not self._is_closed(sizing, floor_usd) and (plan := next(plans, None)):
+            if is_first:
+                self._try_shares(plan)
+            self._push_plan(plan, floor_usd)
+            self._push(floor_usd, partial(self._list_plans, sizing, plans, False))
 
     def _push_plan(self, plan: Plan, floor_usd: float) -> None:
         low, high = plan.pacing.fewest_steps(self.limit), plan.pacing.most_steps
@@ -245,67 +253,103 @@ class PlanSearch:
     def _bound_range(
         self, plan: Plan, low: int, high: int, is_bounded: bool, floor_usd: float
     ) -> None:
-        sizing = plan.outline.sizing
-        if self._is_closed(sizing, floor_usd):
+        if self._is_closed(plan.outline.sizing, floor_usd) or not self._can_run(plan):
             return
         if not is_bounded:
-            slowdowns, spans_usd = self._slowdowns(plan, high), plan.pacing.lit(low).usd
-            own_usd = self._ask(sizing, plan.holdings(), slowdowns, spans_usd, self._effort)
-            own_usd = self._trusted(sizing, own_usd, floor_usd)
-            self._push(own_usd, partial(self._bound_range, plan, low, high, True))
+            routes = plan.pacing.lit(high).routes
+            floors_s = self._floors_s(plan, routes)
+            if plan.pacing.score_of(floors_s) <= self.limit:
+                asked = self._asked(plan, (), routes, plan.most_s(floors_s, self.limit))
+                own_usd = self._ask(plan, asked, plan.pacing.lit(low).usd, self._effort)
+                self._push(
+                    max(own_usd, floor_usd), partial(self._bound_range, plan, low, high, True)
+                )
             return
         middle = math.isqrt(low * high)
-        own_usd = self._try_steps(plan, middle, self._effort)
-        if not (self.best or self._is_closed(sizing, own_usd)):
-            # Its fabrics are a little too dear together, and cheaper ones are not ruled out.
-            own_usd = self._try_steps(plan, middle, Effort.CHEAPEST)
-            self.is_exact &= bool(self.best) or self._is_closed(sizing, own_usd)
-        self._closed_usd = min(self._closed_usd, self._trusted(sizing, own_usd, floor_usd))
+        floors_s = self._floors_s(plan, plan.pacing.lit(middle).routes)
+        self._bound_deal(plan, middle, _Deal(floors_s, [math.inf] * len(floors_s)), floor_usd)
         for ends in ((middle + 1, high), (low, middle - 1)):
             if ends[0] <= ends[1]:
                 self._push(floor_usd, partial(self._bound_range, plan, *ends, False))
 
-    def _trusted(self, sizing: Sizing, own_usd: float, floor_usd: float) -> float:
-        """The fabrics are asked about step time alone, and for one deal of the room among jobs."""
-        if len(sizing.tasks) > 1 or sizing.servers.objective.counts_failures:
-            self.is_exact, self._closed_usd = False, min(self._closed_usd, floor_usd)
-        return max(own_usd, floor_usd)
+    def _bound_deal(self, plan: Plan, steps: int, deal: _Deal, floor_usd: float) -> None:
+        """Each job may take all that the others leave at best. If that is too much, it branches."""
+        sizing, (lows_s, highs_s) = plan.outline.sizing, deal
+        if self._is_closed(sizing, floor_usd) or plan.pacing.score_of(lows_s) > self.limit:
+            return
+        highs_s = list(map(min, highs_s, plan.most_s(lows_s, self.limit)))
+        own_usd, design = self._try_times(plan, steps, highs_s, is_decisive=True)
+        own_usd = max(own_usd, floor_usd)
+        if self._is_closed(sizing, own_usd) or design is None:
+            return
+        rises = [time_s / low_s for time_s, low_s in zip(design.times_s, lows_s, strict=True)]
+        if self._is_in_time(design) or max(rises) <= 1 + 8 * ROUNDING:
+            self._closed_usd = min(self._closed_usd, own_usd)
+            return
+        job = rises.index(max(rises))
+        middle_s = (lows_s[job] + design.times_s[job]) / 2
+        faster, slower = ([*own[:job], middle_s, *own[job + 1 :]] for own in (highs_s, lows_s))
+        for half in (_Deal(lows_s, faster), _Deal(slower, highs_s)):
+            self._push(own_usd, partial(self._bound_deal, plan, steps, half))
 
-    def _slowdowns(self, plan: Plan, steps: int) -> list[float]:
-        ideals_s = {one.campus: self._fabrics.ideals_s(one) for one in plan.holdings()}
-        return list(plan.slowdowns(plan.pacing.lit(steps).routes, ideals_s, self.limit).values())
+    def _ideals_s(self, plan: Plan) -> Times:
+        return {one.campus: self._fabrics.ideals_s(one) for one in plan.holdings()}
 
-    def _ask(
-        self,
-        sizing: Sizing,
-        holdings: Sequence[Holding],
-        slowdowns: Sequence[float],
-        spans_usd: float,
-        effort: Effort,
-    ) -> float:
+    def _can_run(self, plan: Plan) -> bool:
+        return not any(math.inf in own for own in self._ideals_s(plan).values())
+
+    def _floors_s(self, plan: Plan, routes: Sequence[LitRoute]) -> list[float]:
+        return plan.times_s(routes, self._ideals_s(plan), self._ideals_s(plan))
+
+    def _asked(
+        self, plan: Plan, lit: Sequence[LitRoute], routes: Sequence[LitRoute], times_s: list[float]
+    ) -> Asked:
+        """The campuses hold the routers of `lit`, and the jobs cross on `routes`."""
+        slowdowns = plan.slowdowns(routes, self._ideals_s(plan), times_s).values()
+        return list(zip(plan.holdings(lit), slowdowns, strict=True))
+
+    def _ask(self, plan: Plan, asked: Asked, spans_usd: float, effort: Effort) -> float:
         """Gives the floor on `total_usd`."""
-        fabrics, most_usd = self._fabrics, self._most_usd(sizing) - spans_usd
-        floor_usd = floor_by_turns_usd(fabrics, holdings, slowdowns, most_usd, effort)
-        if floor_usd > most_usd and not self.best:
-            for holding in holdings:
-                fabrics.learn_room(holding, sizing)
+        sizing = plan.outline.sizing
+        most_usd = self._most_usd(sizing) - spans_usd
+        floor_usd = floor_by_turns_usd(self._fabrics, asked, most_usd, effort)
+        for holding, _ in asked if floor_usd > most_usd and not self.best else ():
+            self._fabrics.learn_room(holding, sizing)
         return sizing.servers_usd + spans_usd + floor_usd
 
-    def _try_share(self, plan: Plan, share: float) -> None:
-        self._try_steps(plan, plan.pacing.steps_taking(share, self.limit), self._effort)
+    def _try_shares(self, plan: Plan, until_first: bool = False) -> None:
+        """With the room dealt out evenly among the jobs."""
+        for share in self._shares if self._can_run(plan) else ():
+            steps = plan.pacing.steps_taking(share, self.limit)
+            floors_s = self._floors_s(plan, plan.pacing.lit(steps).routes)
+            self._try_times(plan, steps, plan.dealt_s(floors_s, self.limit), is_decisive=False)
+            if until_first and self.best:
+                return
 
-    def _try_steps(self, plan: Plan, steps: int, effort: Effort) -> float:
-        """Takes the design if it is the best so far. Gives the floor at this bandwidth."""
-        lit, solver = plan.pacing.lit(steps), self._outlines.site.problem.solver
-        holdings, slowdowns = plan.holdings(lit.routes), self._slowdowns(plan, steps)
-        floor_usd = self._ask(plan.outline.sizing, holdings, slowdowns, lit.usd, effort)
-        options = [self._fabrics.designs(*pair) for pair in zip(holdings, slowdowns, strict=True)]
-        if all(options):
-            design = SiteDesign(plan, steps, lit.routes, tuple(own[0] for own in options))
-            self._take(design)
-            if effort is not Effort.ANY:
-                self._take(chosen_by_master(design, options, self.limit, solver, self._stop))
-        return floor_usd
+    def _try_times(
+        self, plan: Plan, steps: int, times_s: list[float], is_decisive: bool
+    ) -> tuple[float, SiteDesign | None]:
+        """The floor on `total_usd`, and the cheapest design, which it takes if that is the best."""
+        lit, fabrics, sizing = plan.pacing.lit(steps), self._fabrics, plan.outline.sizing
+        asked = self._asked(plan, lit.routes, lit.routes, times_s)
+        effort = self._effort if is_decisive else min(self._effort, Effort.NEAR)
+        floor_usd = self._ask(plan, asked, lit.usd, effort)
+        if not all(fabrics.designs(*pair) for pair in asked):
+            return floor_usd, None
+        # The fabrics may be a little too dear together, while cheaper ones are not ruled out.
+        must_decide = is_decisive and not self.best
+        if must_decide and not can_afford(fabrics, asked, self._most_usd(sizing) - lit.usd):
+            return math.inf, None
+        options = [fabrics.designs(*pair) for pair in asked]
+        design = SiteDesign(plan, steps, lit.routes, tuple(own[0] for own in options))
+        self._take(design)
+        if self._effort is not Effort.ANY and self._is_in_time(design):
+            solver = self._outlines.site.problem.solver
+            self._take(chosen_by_master(design, options, self.limit, solver, self._stop))
+        return floor_usd, design
+
+    def _is_in_time(self, design: SiteDesign) -> bool:
+        return design.paced_score <= self.limit * (1 + 2 * ROUNDING)
 
     def _take(self, design: SiteDesign) -> None:
         best = self.best
@@ -314,5 +358,6 @@ class PlanSearch:
             best is None
             or design.total_usd < best.total_usd + (CENT if design.master else -CENT) / 2
         )
-        if is_affordable and is_better and design.score <= self.limit * (1 + 2 * ROUNDING):
+        is_within = self._is_in_time(design) and design.score <= self._most_score
+        if is_affordable and is_better and is_within:
             self.best = design

@@ -2,18 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fabopt.fabric.design import Design
 from fabopt.fabric.long_haul.bill import route_usd
 from fabopt.fabric.long_haul.equipment import LitRoute
 from fabopt.instance.instance import Procurement
+from fabopt.performance.goodput import goodput_share
 from fabopt.search.campuses.pacing import first_step
+from fabopt.search.campuses.part_limits import Slowdowns, keeps_to, slowdowns_of
 from fabopt.search.campuses.plans import Plan
 from fabopt.search.fabric_search import Incumbent
 from fabopt.search.master import MODEL_WORK, solver_errors
 from fabopt.search.question import ROUNDING
-from fabopt.solution.campuses.holding import Holding
+from fabopt.search.sizing import NetworkOverhead, Run
+from fabopt.solution.campuses.failures import crossing_training, joined_exposure
+from fabopt.solution.campuses.holding import Holding, routers_kw, routers_of
+from fabopt.solution.goal import exposure_of
 from fabopt.stopping import StoppingRule
 from fabopt_formulations.span_master import CampusOption, RouteOffer, SpanModel, SpanProblem
 
@@ -49,17 +55,76 @@ class SiteDesign:
         return {campus: fabric.evaluation.sizing.ideals_s for campus, fabric in pairs}
 
     @cached_property
-    def score(self) -> float:
-        """With its own step times, but as if its networks were free and never failed."""
+    def times_s(self) -> list[float]:
+        """By job."""
         pairs = zip(self.plan.active, self.fabrics, strict=True)
         own_s = {c: [pick.step_time_s for pick in one.evaluation.picks] for c, one in pairs}
-        return self.plan.pacing.score_of(self.plan.times_s(self.routes, own_s, self.ideals_s))
+        return self.plan.times_s(self.routes, own_s, self.ideals_s)
+
+    @cached_property
+    def paced_score(self) -> float:
+        """With its own step times, but with the price and the failures that its plan supposes."""
+        return self.plan.pacing.score_of(self.times_s)
+
+    @cached_property
+    def score(self) -> float:
+        sizing = self.plan.outline.sizing
+        if not sizing.servers.objective.counts_failures:
+            return self.paced_score
+        runs = [Run(None, time_s, self._goodput(task)) for task, time_s in enumerate(self.times_s)]
+        plain = self.plan.outline.lister.site.plain(sizing)
+        return plain.score(runs, NetworkOverhead(self.network_usd, self.network_w, None))
+
+    @property
+    def designs(self) -> list[Design]:
+        return [fabric.evaluation.design for fabric in self.fabrics]
+
+    @property
+    def network_w(self) -> float:
+        sizing = self.plan.outline.sizing
+        watts = sum(design.totals.watts for design in self.designs)
+        for campus in () if sizing.instance.networks.frontend else self.plan.active:
+            watts += 1000 * routers_kw(routers_of(campus, self.routes))
+        return float(watts - sizing.nodes * sizing.servers.node_w)
+
+    def paced_limit(self, limit: float) -> float:
+        """For a score, if the price and the failures stay as they are."""
+        is_scored = 0 < self.score < math.inf
+        return limit * (self.paced_score / self.score if is_scored else 1)
+
+    def slowdowns(self, limit: float, routes: Sequence[LitRoute]) -> dict[int, Slowdowns]:
+        """By campus, how far its parts may be slowed for a paced score, with these routes."""
+        return self.plan.slowdowns(routes, self.ideals_s, self.plan.dealt_s(self.times_s, limit))
+
+    def with_fabric(self, index: int, fabric: Incumbent) -> "SiteDesign":
+        fabrics = *self.fabrics[:index], fabric, *self.fabrics[index + 1 :]
+        return replace(self, fabrics=fabrics, master=None)
+
+    def _goodput(self, task: int) -> float:
+        pairs = zip(self.plan.jobs.values(), self.fabrics, strict=True)
+        parts = [(one.evaluation, list(jobs).index(task)) for jobs, one in pairs if task in jobs]
+        if task not in self.plan.spreads:
+            ((own, part),) = parts
+            occupancy = own.sizing.occupancy(own.picks[part])
+            return own.sizing.goodput(part, occupancy, exposure_of(own.design))
+        sizing = self.plan.outline.sizing
+        training, spares = crossing_training(
+            sizing.instance,
+            sizing.servers.catalog,
+            self.designs,
+            sizing.tasks[task].job,
+            self.plan.spreads[task].layout,
+            sum(own.picks[part].nodes for own, part in parts),
+            sum(own.sizing.allotments[part] for own, part in parts),
+        )
+        exposure = joined_exposure(self.designs)
+        return goodput_share(sizing.instance.reliability, exposure, training, spares)
 
 
 def master_of(design: SiteDesign) -> SpanProblem:
     """The one that chose it, or else that of its own fabrics at its own score."""
     options = [[fabric] for fabric in design.fabrics]
-    return design.master or _master(design, options, design.score * (1 + ROUNDING))
+    return design.master or _master(design, options, design.paced_score * (1 + ROUNDING))
 
 
 def chosen_by_master(
@@ -91,10 +156,8 @@ def _master(
 
     def option(campus: int, fabric: Incumbent) -> CampusOption:
         def suffice(steps: int) -> bool:
-            allowed = plan.slowdowns(plan.pacing.lit(steps).routes, design.ideals_s, limit)
-            return min(allowed.values()) >= 1 and fabric.evaluation.score <= allowed[campus] * (
-                1 + ROUNDING
-            )
+            allowed = design.slowdowns(limit, plan.pacing.lit(steps).routes)
+            return keeps_to(slowdowns_of(fabric.evaluation), allowed[campus])
 
         needed = plan.pacing.lit(first_step(design.steps, suffice)).routes
         return CampusOption(fabric.evaluation.network_usd, tuple(lit.gbps for lit in needed))

@@ -44,6 +44,11 @@ class SiteProblem:
         """By campus, the most nodes. The search lowers them as it learns what networks take."""
         self.light = cache(self._light)
         self.span_map = cache(self._span_map)
+        self._plain = cache(Sizing)
+
+    def plain(self, sizing: Sizing) -> Sizing:
+        """The same servers, with nothing supposed of their networks."""
+        return self._plain(sizing.servers, sizing.active_nodes, sizing.spare_nodes)
 
     def fix(self, built: Mapping[int, DesignContext], routes: Iterable[LitRoute]) -> None:
         """Before any search: just these campuses as they are, and these routes."""

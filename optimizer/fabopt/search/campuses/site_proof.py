@@ -1,13 +1,16 @@
 """Closes the gap between the best design on several campuses and the bound on its score."""
 
 import math
-from dataclasses import replace
+from functools import partial
 
 from fabopt.instance.instance import Budget
 from fabopt.objectives import FAR
-from fabopt.search.campuses.cost_floors import may_house
+from fabopt.search.campuses.cheapest_splits import may_house
 from fabopt.search.campuses.fabrics import CampusFabrics, Effort
+from fabopt.search.campuses.failure_bound import FailureBound
+from fabopt.search.campuses.failure_search import FailureSearch
 from fabopt.search.campuses.outlines import Outlines
+from fabopt.search.campuses.part_limits import slowdowns_of, unlimited
 from fabopt.search.campuses.plan_search import PlanSearch
 from fabopt.search.campuses.site_design import SiteDesign, chosen_by_master
 from fabopt.search.campuses.site_problem import SiteProblem
@@ -20,7 +23,7 @@ from fabopt.solution.campuses.holding import Holding
 from fabopt.stopping import StoppingRule
 
 FIRST_WORK, TIE_WORK = 2_000_000, 2_000_000
-FINEST_PROBE = 0.001
+FINEST_PROBE, BRIEF_PLANS = 0.001, 1
 LIKELY_STRETCHES = 1.02, 1.1, 1.5
 
 
@@ -40,22 +43,26 @@ class SiteProof:
         """Whether the halls or the budget are the cause, whatever the jobs."""
         self.tie_rules: dict[Holding, TieRule] = {}
         self._outlines = Outlines(self.site, [], stop)
-        self._far_score, self._is_exact = 0.0, True
-        self._searched_score = 0.0
-        """Nothing is left to try up to this. With several jobs, that is no proof."""
+        self._far_score = self._searched_score = 0.0
+        """Of paced scores: one that is no limit at all, and one that is ruled out."""
 
-    def run(self) -> None:
-        """It ends when nothing is left to try, unless the stopping rule raises first."""
+    def run(self, is_brief: bool = False) -> None:
+        """It ends with a proof or with nothing left to try, unless the stopping rule raises first.
+
+        Where failures count the gap seldom closes, so a brief run ends after a few plans.
+        """
         self._settle_spares()
+        objective = self.problem.objective
         if self.best is None:
             return
-        if self.problem.objective.minimizes_capital:
+        if objective.minimizes_capital:
             self._take_cheapest(self.problem.score_limit, Effort.CHEAPEST, math.inf)
             return
-        work = float(FIRST_WORK)
-        while self._closing_limit is not None:
-            work *= 1 if self._climb(work) else 2
-        limit = max(self._searched_score * self._margin, self.best.score)
+        if objective.counts_failures:
+            self._weigh_failures(BRIEF_PLANS if is_brief else math.inf)
+        else:
+            self._close_gap()
+        limit = max(self.least_score * self._margin, self.best.score)
         self.break_tie(limit)
         if self.site.instance.max_other_slowdown and self.site.instance.has_workload:
             self._serve_other_workloads(limit)
@@ -76,6 +83,45 @@ class SiteProof:
         if self.best.score <= self._searched_score * self._margin * (1 + 8 * ROUNDING):
             return None
         return self.best.score / max(self._margin, 1 + 6 * ROUNDING)
+
+    def _close_gap(self) -> None:
+        work, trimmed = float(FIRST_WORK), None
+        while self.best and self._closing_limit is not None:
+            if not self._climb(work):
+                work *= 2
+                # The time may end first, and a design that was sought for its speed is dear.
+                if self._closing_limit is not None and self.best is not trimmed:
+                    self._take_cheapest(self.best.score, Effort.NEAR, 0)
+                    trimmed, self.floor_usd = self.best, None
+
+    def _weigh_failures(self, most_plans: float) -> None:
+        """The search for designs and the bound get the same work."""
+        assert self.best
+        parts = self.fabrics, self.budget, self.stop
+        search, bound = FailureSearch(self.best, *parts), FailureBound(self._outlines, *parts)
+        plans, lead_work, least_found = 0, 0.0, self.best.score
+        while self.best.score > self.least_score * self._margin * (1 + 8 * ROUNDING):
+            started, can_search = self.stop.work, not search.is_finished and plans < most_plans
+            if bound.can_rise and (lead_work >= 0 or search.is_finished):
+                bound.raise_toward(least_found / self._margin * (1 + FINEST_PROBE))
+                self.least_score = min(bound.least_score, least_found)
+                lead_work -= self.stop.work - started
+            elif can_search:
+                for design in search.next_designs(self.best):
+                    least_found = min(least_found, design.score)
+                    self.best = min(self.best, design, key=partial(self._rank, least_found))
+                    self._tell()
+                plans, lead_work = plans + 1, lead_work + self.stop.work - started
+            else:
+                return
+            self._tell()
+
+    def _rank(self, least_found: float, design: SiteDesign) -> tuple[float, float]:
+        """A gain that hardly shows is worth no money, unless it closes the gap."""
+        accepted = self.least_score * self._margin
+        near = 1 if self.problem.objective.counts_lifetime_cost else 1 + min(self.gap, FINEST_PROBE)
+        enough = accepted if least_found <= accepted else least_found * near
+        return max(design.score, enough), design.total_usd
 
     def _settle_spares(self) -> None:
         """As many as pay, or else the most with which there is a design."""
@@ -104,13 +150,15 @@ class SiteProof:
         ]
         self.best, self._outlines = None, Outlines(self.site, sizings, self.stop)
         self.least_score = self._searched_score = 0.0
-        self.least_score = self._searched_score = self._outlines.least_score()
-        self._far_score, work = FAR * self.least_score, float(FIRST_WORK)
+        self._rule_out(self._outlines.least_score())
+        if self.problem.objective.counts_failures:
+            parts = self._outlines, self.fabrics, self.budget, self.stop
+            self.least_score = FailureBound(*parts).least_score
+        self._far_score, work = FAR * self._searched_score, float(FIRST_WORK)
         self.problem = self.site.problem = self.problem.with_sizings(
             sizings or self.problem.sizings
         )
-        self.is_unhoused, self._is_exact = False, True
-        is_over = self.least_score == math.inf
+        self.is_unhoused, is_over = False, self._searched_score == math.inf
         # A budget is often too small for any design, and that is the quickest to show.
         if not (is_over or self.budget.network_usd or self.budget.total_usd):
             self._try_likely()
@@ -125,15 +173,19 @@ class SiteProof:
             while not (is_over or self.best):
                 is_over = self._look_for_first(work) or not is_last_resort
                 work *= 2
-        is_sure = self._is_exact and all(len(sizing.tasks) <= 1 for sizing in sizings)
-        self.is_infeasible = is_last_resort and not self.best and (is_sure or self.is_unhoused)
+        self.is_infeasible = is_last_resort and not self.best
         return self.best is not None
+
+    def _rule_out(self, paced_score: float) -> None:
+        self._searched_score = paced_score
+        if not self.problem.objective.counts_failures:
+            self.least_score = paced_score
 
     def _try_likely(self) -> None:
         """A quick way to a first design, at ever higher scores. It proves nothing."""
         limits = [self.problem.score_limit]
         if not self.problem.objective.minimizes_capital:
-            limits = [self.least_score * stretch for stretch in (self._margin, *LIKELY_STRETCHES)]
+            limits = [self._searched_score * x for x in (self._margin, *LIKELY_STRETCHES)]
         for limit in limits:
             search = self._search(limit)
             with self.stop.allowing(FIRST_WORK):
@@ -151,11 +203,11 @@ class SiteProof:
         with self.stop.allowing(4 * work):
             search.find_any()
         self.best = search.best
-        self._is_exact = search.is_exact
         return self.best is not None or search.is_finished
 
     def _search(self, limit: float, best: SiteDesign | None = None) -> PlanSearch:
-        return PlanSearch(self._outlines, self.fabrics, limit, self.budget, self.stop, best)
+        outlines = best.plan.outline.lister if best else self._outlines
+        return PlanSearch(outlines, self.fabrics, limit, self.budget, self.stop, best)
 
     def _climb(self, work: float) -> bool:
         """Asks for ever higher scores until one has a design. False if one took too much work."""
@@ -172,9 +224,7 @@ class SiteProof:
                 self._tell()
                 return is_decided
             if search.is_finished:
-                self._is_exact = search.is_exact
-                self._searched_score = limit
-                self.least_score = limit if self._is_exact else self.least_score
+                self._rule_out(limit)
             is_decided &= search.is_finished
             if limit == closing:
                 break
@@ -185,23 +235,31 @@ class SiteProof:
         search = self._search(limit, self.best)
         try:
             search.improve()
-            with self.stop.allowing(work):
-                search.find_cheapest(effort)
+            if work:
+                with self.stop.allowing(work):
+                    search.find_cheapest(effort)
         finally:
-            self.best, self.floor_usd = search.best, search.floor_usd or None
+            self.best = search.best
+            # Where failures count, the search leaves out designs that are slower but fail less.
+            is_bound = not self.problem.objective.counts_failures
+            self.floor_usd = max(search.floor_usd, self._least_usd) if is_bound else None
         self._tell()
+
+    @property
+    def _least_usd(self) -> float:
+        """Of any design at all."""
+        return min(map(self.fabrics.least_total_usd, self._outlines.sizings))
 
     def _serve_other_workloads(self, limit: float) -> None:
         """Each campus takes the tie rule, within the room that the spans leave it."""
         assert self.best
-        plan, holdings = self.best.plan, self.best.holdings
-        allowed = plan.slowdowns(self.best.routes, self.best.ideals_s, limit)
+        holdings, paced_limit = self.best.holdings, self.best.paced_limit(limit)
+        allowed = self.best.slowdowns(paced_limit, self.best.routes)
         for index, holding in enumerate(holdings):
             best, twin = self.best, self.fabrics.twin(holding)
             own = best.fabrics[index]
             if not holding.parts:
                 continue
-            slowdown = max(allowed[holding.campus], own.evaluation.score)
             rule = self.tie_rules.get(twin)
             if rule is None:
                 alike = sum(self.fabrics.twin(other) == twin for other in holdings)
@@ -211,23 +269,23 @@ class SiteProof:
                 )
                 most_usd = own.evaluation.network_usd + left_usd / alike
                 budget = Budget(network_usd=most_usd if 0 < most_usd < math.inf else None)
-                rule = TieRule(self.fabrics.problem(holding), slowdown, budget, self.stop, own)
+                limits = tuple(map(max, allowed[holding.campus], slowdowns_of(own.evaluation)))
+                rule = TieRule(*self.fabrics.limited(holding, limits), budget, self.stop, own)
                 with self.stop.unreported():
                     rule.run()
-                self.tie_rules[twin] = rule
-            served = rule.incumbent._replace(evaluation=unguarded(rule.incumbent.evaluation))
-            if served.evaluation.score <= slowdown * (1 + ROUNDING):
-                fabrics = *best.fabrics[:index], served, *best.fabrics[index + 1 :]
-                self.best = replace(best, fabrics=fabrics, master=None)
+            evaluation = unlimited(unguarded(rule.incumbent.evaluation))
+            served = best.with_fabric(index, rule.incumbent._replace(evaluation=evaluation))
+            if served.score <= limit * (1 + 3 * ROUNDING):
+                self.best, self.tie_rules[twin] = served, rule
         options = [[fabric] for fabric in self.best.fabrics]
-        trimmed = chosen_by_master(
-            self.best, options, limit * (1 + ROUNDING), self.problem.solver, self.stop
-        )
+        paced_limit = self.best.paced_limit(limit) * (1 + ROUNDING)
+        trimmed = chosen_by_master(self.best, options, paced_limit, self.problem.solver, self.stop)
         if trimmed.total_usd <= self.best.total_usd and trimmed.score <= limit * (1 + 3 * ROUNDING):
             self.best = trimmed
 
     def _tell(self) -> None:
         if best := self.best:
+            self.stop.reserve(sum(fabric.evaluation.report_s for fabric in best.fabrics))
             goal, progress = self.problem.objective, self.stop.progress
             progress.objective = goal.value_at(best.score, best.total_usd)
             progress.bound = goal.value_at(min(self.least_score, best.score), self.floor_usd or 0)

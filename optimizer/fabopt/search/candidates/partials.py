@@ -18,7 +18,7 @@ from fabopt.fabric.records import (
     Shape,
 )
 from fabopt.fabric.stages import slices_of
-from fabopt.fabric.topology.kinds import permitted_topologies, set_topology
+from fabopt.fabric.topology.kinds import permitted_topologies, set_topology, topology_named
 from fabopt.fabric.topology.protocol import Topology
 from fabopt.instance.choice import Range, allows, listed
 from fabopt.instance.fabric import FabricChoice, TierChoice
@@ -48,7 +48,7 @@ class PartialTopologies(NamedTuple):
 class _Tree(NamedTuple):
     """How the tiers are sliced into rails and planes."""
 
-    topology: Topology
+    topology: str
     tier_count: int
     nic_ports: int
     slices: tuple[int, ...]
@@ -119,7 +119,7 @@ def _tree_shapes(
             shapes.append(new_table(Shape, 1))
             blocks.append(block)
             shape = shapes[-1][0]
-            set_topology(shape, tree.topology, tree.tier_count)
+            set_topology(shape, topology_named(tree.topology), tree.tier_count)
             shape.position, shape.spare_children = position, spare
             shape.nic_ports, shape.hosts = tree.nic_ports, node.hosts
             shape.host_ports = node.host_nics * tree.nic_ports
@@ -168,7 +168,7 @@ def _trees(context: DesignContext) -> list[_Tree]:
             ):
                 for meet in _meeting_tiers(context, topology, tiers, rails * ports == planes):
                     slices = slices_of(rails, ports, planes, meet)[:tiers]
-                    trees.append(_Tree(topology, tiers, ports, tuple(slices)))
+                    trees.append(_Tree(topology.name, tiers, ports, tuple(slices)))
     return list(dict.fromkeys(trees))
 
 

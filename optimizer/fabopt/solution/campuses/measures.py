@@ -1,9 +1,6 @@
 """The figures of several campuses together, counted from their own solutions and their spans."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -17,7 +14,6 @@ from fabopt.instance.instance import Instance
 from fabopt.instance.resolve import model_of
 from fabopt.performance.cluster import routed_breakdown
 from fabopt.performance.crossing import packings_of
-from fabopt.performance.failures import Exposure, layout_has_peer
 from fabopt.performance.goodput import ReliabilityReport, reliability_report
 from fabopt.performance.reliability.economics import economics_report
 from fabopt.performance.strip import Strip
@@ -25,6 +21,7 @@ from fabopt.performance.traffic.closed_form import count_pattern
 from fabopt.performance.training.layouts import layout_table
 from fabopt.performance.workload import Workload, workload_of
 from fabopt.solution.blocks import ComputeResult, Cost, HallResult, JobResult, Placement
+from fabopt.solution.campuses.failures import crossing_training, joined_exposure
 from fabopt.solution.campuses.holding import campus_halls, router_racks, routers_kw, routers_of
 from fabopt.solution.campuses.records import Crossing, SpanResult
 from fabopt.solution.campuses.spread import Spread, added_s, frontend_gbps, step_time_s
@@ -32,20 +29,14 @@ from fabopt.solution.goal import (
     Task,
     achievement_of,
     allotments,
-    exposure_of,
     job_pace,
     objective_of,
     peak_flops,
-    spare_share,
     tasks_of,
     tokens_per_step,
-    training_of,
-    unused_hosts,
 )
 from fabopt.solution.opening import design_of, nodes_of
 from fabopt.solution.solution import Solution
-
-_OF_EACH_LEAF = ("nic_ports", "nodes_per_leaf", "uplinks_per_leaf")
 
 
 class Joined:
@@ -245,21 +236,12 @@ class Joined:
             island_nodes=tuple(nodes for own in islands for nodes in own),
         )
 
-    @cached_property
-    def _exposure(self) -> Exposure:
-        """The parts of all campuses. A leaf is taken to be like those of the first."""
-        exposures = [exposure_of(design) for design in self.designs.values()]
-        totals = sum((Counter(asdict(exposure)) for exposure in exposures), Counter[str]())
-        return replace(exposures[0], **{k: n for k, n in totals.items() if k not in _OF_EACH_LEAF})
-
     def _reliability(self, task: Task, spread: Spread, placement: Placement) -> ReliabilityReport:
-        """A failure anywhere stops the whole job."""
         used, given = len(nodes_of(placement.nodes)), _nodes_in(placement)
-        spares, trays = spare_share(self.node, self.spare_nodes, given, self.active_nodes)
-        trays += unused_hosts(self.node, used, spread.layout.gpus)
-        has_peer = layout_has_peer(spread.layout, self.node.gpus)
-        server = self.catalog, task.job, self.node, self.nic
-        training = training_of(self.instance, *server, used, has_peer, given - used, trays)
+        designs = self.designs.values()
+        training, spares = crossing_training(
+            self.instance, self.catalog, designs, task.job, spread.layout, used, given
+        )
         pools = [
             (
                 len(nodes_of(part.placement.nodes)),
@@ -268,7 +250,7 @@ class Joined:
             for part in self.parts(task).values()
         ]
         return reliability_report(
-            self.instance.reliability, self._exposure, training, spares, pools
+            self.instance.reliability, joined_exposure(designs), training, spares, pools
         )
 
 

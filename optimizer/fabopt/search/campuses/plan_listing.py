@@ -1,0 +1,137 @@
+"""Lists an outline's splits of the nodes, and the plans on each."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fabopt.search.campuses.outlines import Outline, Way
+from fabopt.search.campuses.plans import Lie, Plan
+from fabopt.search.campuses.splits import in_proportion, splits
+from fabopt.search.sizing import Sizing
+from fabopt.solution.campuses.spread import Spread, share_step
+from fabopt.stopping import StoppingRule
+
+JOBLESS_SIZES = 256
+SPLIT_WORK, PLAN_WORK = 15, 400
+
+Split = tuple[int, ...]
+"""The nodes of each campus in use, spares included."""
+Homes = dict[int, tuple[int, int]]
+"""By job that lies whole, its campus and its nodes."""
+
+
+def size_step(sizing: Sizing) -> int:
+    """The nodes of all campuses but the first are a multiple of this."""
+    return 1 if sizing.tasks else max(sizing.nodes // JOBLESS_SIZES, 1)
+
+
+def node_splits(outline: Outline, stop: StoppingRule) -> Iterator[Split]:
+    """Those that fill the campuses evenly come first."""
+    sizing, campuses = outline.sizing, outline.spans.campuses
+    rooms = outline.lister.site.rooms(sizing.servers)
+    fewest = [outline.lister.site.fewest_nodes[campus] or 1 for campus in campuses]
+    most = [min(rooms[campus], sizing.nodes) for campus in campuses]
+    aims = outline.lister.site.housed.get(campuses) or most
+    for split in splits(sizing.nodes, most, aims, size_step(sizing), fewest):
+        stop.count(SPLIT_WORK)
+        stop.check()
+        if all(n <= rooms[c] for c, n in zip(campuses, split, strict=True)):
+            yield split
+
+
+def spares_of(outline: Outline, split: Sequence[int]) -> dict[int, int]:
+    """Those that no pin places are dealt out by the campuses' nodes."""
+    site, campuses = outline.lister.site, outline.spans.campuses
+    dealt = in_proportion(outline.sizing.spare_nodes - site.pinned_spares.total(), split)
+    return {c: site.pinned_spares[c] + more for c, more in zip(campuses, dealt, strict=True)}
+
+
+@dataclass(frozen=True)
+class PlanListing:
+    """The plans of an outline that could reach a score."""
+
+    outline: Outline
+    limit: float
+    stop: StoppingRule
+    has_all_sizes: bool = True
+    """If not, a job that lies whole has only its likeliest numbers of nodes."""
+
+    def every(self) -> Iterator[Plan]:
+        for split in node_splits(self.outline, self.stop):
+            yield from self.on(split)
+
+    def on(self, split: Sequence[int]) -> Iterator[Plan]:
+        spares = spares_of(self.outline, split)
+        active = {c: nodes - spares[c] for c, nodes in zip(spares, split, strict=True)}
+        for lies in self.lies(active) if min(active.values()) > 0 else ():
+            self.stop.count(PLAN_WORK)
+            self.stop.check()
+            plan = Plan(self.outline, active, spares, lies)
+            try:
+                pacing = plan.pacing
+            except ValueError:
+                continue
+            is_finite = all(run.step_time_s < math.inf for run in pacing.floors)
+            if is_finite and pacing.least_score(pacing.most_steps) <= self.limit:
+                yield plan
+
+    def lies(self, active: dict[int, int], first: int = 0) -> Iterator[tuple[Lie, ...]]:
+        """For the scenarios from `first` on."""
+        if first == len(self.outline.ways):
+            yield ()
+            return
+        way, sizing = self.outline.ways[first], self.outline.sizing
+        tasks = sizing.in_standard_order(sizing.scenarios[first])
+        for whole, left in self._homes(way, [t for t in tasks if t != way.task], active):
+            for lie in self._own_lies(way, whole, left):
+                for later in self.lies(active, first + 1):
+                    yield lie, *later
+
+    def _homes(
+        self, way: Way, tasks: Sequence[int], left: dict[int, int]
+    ) -> Iterator[tuple[Homes, dict[int, int]]]:
+        """A campus for each of these jobs, and the nodes that are then left on each."""
+        self.stop.count(SPLIT_WORK)
+        self.stop.check()
+        if not tasks:
+            yield {}, left
+            return
+        campuses = sorted(left, key=lambda campus: (campus in way.campuses, -left[campus]))
+        for nodes in self._sizes(tasks[0], max(left.values())):
+            for campus in (campus for campus in campuses if nodes <= left[campus]):
+                rest = left | {campus: left[campus] - nodes}
+                for whole, last in self._homes(way, tasks[1:], rest):
+                    yield whole | {tasks[0]: (campus, nodes)}, last
+
+    def _sizes(self, task: int, room: int) -> list[int]:
+        """First all that a job asks for, and what its fastest layout uses."""
+        sizing = self.outline.sizing
+        asked = -(-sizing.max_gpus[task] // sizing.servers.node.gpus)
+        most = min(asked, sizing.allotments[task], room)
+        fewest = self.outline.lister.fewest_nodes(sizing, task, self.limit)
+        fastest = most >= fewest and sizing.servers.scorers_of(task)[0].ideal.fastest(most)
+        if not fastest:
+            return []
+        others = range(most, fewest - 1, -1) if self.has_all_sizes else [fewest] * (fewest > 1)
+        return list(dict.fromkeys((most, fastest.nodes, *others)))
+
+    def _own_lies(self, way: Way, whole: Homes, left: dict[int, int]) -> Iterator[Lie]:
+        nodes, sizing = [left[campus] for campus in way.campuses], self.outline.sizing
+        if not all(nodes):
+            return
+        if way.group is None:
+            (home,) = way.campuses
+            is_shared = any(campus == home for campus, _ in whole.values())
+            for size in self._sizes(way.task, nodes[0]) if is_shared else nodes:
+                yield Lie(whole | {way.task: (home, size)}, None)
+            return
+        layout = self.outline.layouts[way.task]
+        step = share_step(layout, way.group)
+        units = getattr(layout, way.group) // step
+        most = [own * sizing.servers.node.gpus * units // layout.gpus for own in nodes]
+        if sum(most) < units:
+            return
+        fewest = self.outline.fewest_replicas(way, self.limit) if way.group == "dp" else 1
+        for shares in splits(units, most, nodes, 1, [-(-fewest // step)] * len(most)):
+            by_campus = {c: step * share for c, share in zip(way.campuses, shares, strict=True)}
+            yield Lie(whole, Spread(layout, way.group, by_campus))
