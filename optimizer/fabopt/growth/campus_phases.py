@@ -97,7 +97,7 @@ class _Chooser:
         for outline in Outlines(self._site, self._problem.sizings, stop).within(math.inf):
             if best and (outline.rough_score * CLOSE >= best_score or stop.work > PLANS_WORK):
                 break
-            for plan in PlanListing(outline, best_score / CLOSE, stop, False).on(split):
+            for plan in PlanListing(outline, best_score / CLOSE, stop).on(split):
                 if best and stop.work > PLANS_WORK:
                     break
                 stop.count(EVALUATION_WORK * len(split))

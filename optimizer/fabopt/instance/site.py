@@ -17,7 +17,8 @@ CAMPUS_M = 10_000
 MAX_COORDINATE_M = 1e7
 
 Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
-Limit = Annotated[float, Field(gt=0, le=1e15)]
+MAX_LIMIT = 1e15
+Limit = Annotated[float, Field(gt=0, le=MAX_LIMIT)]
 
 
 class Hall(Record):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from fabopt.instance.instance import Budget
+from fabopt.instance.site import MAX_LIMIT
 from fabopt.search.campuses.fabrics import UNLIMITED_USD, CampusFabrics, Effort
 from fabopt.search.campuses.part_limits import Slowdowns
 from fabopt.search.line.next_fills import CENT
@@ -21,7 +22,7 @@ def allowed_usd(budget: Budget, sizing: Sizing) -> float:
 
 
 def is_unlimited(usd: float) -> bool:
-    return usd > UNLIMITED_USD / 2
+    return usd > MAX_LIMIT
 
 
 def floor_by_turns_usd(

@@ -30,7 +30,7 @@ from fabopt.stopping import StoppingRule
 
 UNLIMITED_USD = 1e300
 """Still less than the floor of what cannot be built."""
-KEPT_PROBLEMS = 8
+KEPT_PROBLEMS, KEPT_QUESTIONS = 8, 4
 QUESTION_WORK, ROOM_WORK = 8_000, 300_000
 _SMALLEST_MODEL = ModelShape(layers=1, hidden=64, ffn_hidden=64, heads=1, vocab=64)
 _NO_TRAFFIC = Task(Job(model=_SMALLEST_MODEL, seq_len=1, global_batch=1, gpus=1), 0, None)
@@ -74,6 +74,8 @@ class CampusFabrics:
         self._known: dict[Holding, _Known] = {}
         self._housed: dict[tuple[int, str, str], int] = {}
         """By campus, node and NIC: the most nodes of any design."""
+        self._paused: dict[tuple[Holding, Slowdowns, float], Question] = {}
+        """Those that ran out of work, and may be asked again."""
         self._learnt: set[object] = set()
         self._problem = lru_cache(KEPT_PROBLEMS)(self._new_problem)
         self._ideals_s = cache(self._find_ideals_s)
@@ -229,10 +231,13 @@ class CampusFabrics:
         stop, (problem, limit) = self._stop, self.limited(holding, limits)
         stop.count(QUESTION_WORK)
         budget = Budget(network_usd=max(most_usd, CENT) if most_usd < math.inf else None)
-        question = Question(problem, limit, budget, stop, best)
+        key = self.twin(holding), limits, most_usd
+        question = self._paused.pop(key, None) or Question(problem, limit, budget, stop, best)
+        self._paused = dict([*self._paused.items(), (key, question)][-KEPT_QUESTIONS:])
         try:
             with stop.unreported():
                 _follow(question, effort, stop)
+            del self._paused[key]
         finally:
             if question.incumbent:
                 self.add(holding, question.incumbent)

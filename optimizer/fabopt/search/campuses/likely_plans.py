@@ -33,7 +33,7 @@ def likely_plans(
 
 
 def _first_plan(outline: Outline, limit: float, stop: StoppingRule) -> Plan | None:
-    listing = PlanListing(outline, limit, stop, has_all_sizes=False)
+    listing = PlanListing(outline, limit, stop, is_thorough=False)
     for splits in (islice(node_splits(outline, stop), EVEN_SPLITS), _fitted_splits(listing)):
         with stop.allowing(OUTLINE_WORK):
             if plan := next(chain.from_iterable(map(listing.on, splits)), None):

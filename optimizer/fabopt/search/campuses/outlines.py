@@ -20,16 +20,24 @@ from fabopt.performance.crossing import Packing, packings_of
 from fabopt.performance.kernel_records import LayoutRow
 from fabopt.performance.training.layouts import gpus_of, layout_of, layout_table
 from fabopt.performance.workload import Workload
-from fabopt.search.campuses.pacing import FREE_NETWORK, Exchange, Pacing, workload_of
+from fabopt.search.campuses.pacing import Exchange, Pacing, workload_of
 from fabopt.search.campuses.site_problem import SiteProblem
+from fabopt.search.campuses.whole_jobs import (
+    allowance_s,
+    beside,
+    fewest_nodes,
+    floors_beside,
+    rooms_left,
+    score_with,
+    whole_job_s,
+    whole_run,
+)
 from fabopt.search.sizing import PAST, Run, Sizing
 from fabopt.solution.campuses.spread import added_s
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints, Table
 
 FIRST_BAND = 0.004
-MOST_HOMES, MOST_SHRINKING = 16, 4
-"""Beyond so many ways, or so many times its ideal time, another job is taken to need no room."""
 BOUND_WORK, ROW_WORK, PACKINGS_WORK = 150, 0.5, 600
 
 
@@ -40,7 +48,8 @@ class Way(NamedTuple):
     """A bound that holds for every pattern."""
     task: int
     campuses: tuple[int, ...]
-    goodput: float
+    goodput: float = 1.0
+    """At most, if it crosses."""
     group: Group | None = None
     """None on one campus, where its layout is left open."""
     layout: LayoutRow | None = None
@@ -68,10 +77,15 @@ class Outline:
 
     def one_campus_s(self, task: int, nodes: int) -> float:
         """A job's time on so many nodes of one campus, with an ideal network."""
-        sizing, nodes = self.sizing, min(nodes, self.sizing.allotments[task])
         if task not in self.layouts:
-            return whole_job_s(sizing, task, nodes)
-        return next((x.step_time_s for x in self.packings(task) if x.nodes <= nodes), math.inf)
+            return whole_job_s(self.sizing, task, nodes)
+        packing = self.packing(task, nodes)
+        return packing.step_time_s if packing else math.inf
+
+    def packing(self, task: int, nodes: int) -> Packing | None:
+        """The fastest of a job that crosses."""
+        nodes = min(nodes, self.sizing.allotments[task])
+        return next((one for one in self.packings(task) if one.nodes <= nodes), None)
 
     def packings(self, task: int) -> list[Packing]:
         return self.lister.packings(workload_of(self.sizing, task), self.layouts[task])
@@ -86,12 +100,17 @@ class Outline:
         self, nodes: list[int], senders_gbps: list[float], whole_nodes: dict[int, int]
     ) -> Pacing:
         """The lists are by way, and the nodes of those that lie whole by job."""
-        floors, exchanges = ideal_floors(self.sizing), []
+        floors, exchanges = (
+            self.lister.floors(self.sizing, self.spans, [w.task for w in self.ways]),
+            [],
+        )
         for task, its_nodes in whole_nodes.items():
-            floors[task] = floors[task]._replace(step_time_s=self.one_campus_s(task, its_nodes))
+            floors[task] = whole_run(self.sizing, task, its_nodes)
         for way, its_nodes, gbps in zip(self.ways, nodes, senders_gbps, strict=True):
-            floors[way.task] = Run(None, self.one_campus_s(way.task, its_nodes), way.goodput)
-            if way.group:
+            if not way.group:
+                floors[way.task] = whole_run(self.sizing, way.task, its_nodes)
+            else:
+                floors[way.task] = Run(None, self.one_campus_s(way.task, its_nodes), way.goodput)
                 layout = self.layouts[way.task]
                 is_looped = way.group == "pp" and layout.virtual_stages > 1
                 load = self.spans.load(way.group, way.campuses, is_looped)
@@ -117,7 +136,7 @@ class Outline:
                 site.most_gbps(self.spans),
             )
             useful_s = (self.pacing.floors[way.task].step_time_s + lost_s) / way.goodput
-            scores = _score_with(self.sizing, way.task, cast(float, useful_s))
+            scores = score_with(self.sizing, self.pacing.floors, way.task, cast(float, useful_s))
             self._fewest_replicas[way.task, limit] = 1 + int(np.sum(scores > limit * PAST))
         return self._fewest_replicas[way.task, limit]
 
@@ -133,7 +152,7 @@ class Outlines:
         self.site, self._stop = site, stop
         self.sizings = [sizing for sizing in sizings if sizing.least_score < math.inf]
         self.packings = cache(self._packings)
-        self._layouts, self.fewest_nodes = cache(_layouts_within), cache(_fewest_nodes)
+        self._layouts, self.fewest_nodes = cache(_layouts_within), cache(fewest_nodes)
 
     def within(self, limit: float) -> Iterator[Outline]:
         return (one for one in self._roughly_within(limit) if one.least_score <= limit)
@@ -148,6 +167,11 @@ class Outlines:
                 break
             least = min(least, outline.least_score)
         return least
+
+    def floors(self, sizing: Sizing, spans: SpanMap, tasks: list[int]) -> list[Run]:
+        """By job, its best run if only these may cross."""
+        rooms = self.site.rooms(sizing.servers)
+        return floors_beside(sizing, tasks, max(rooms[campus] for campus in spans.campuses))
 
     def _roughly_within(self, limit: float) -> Iterator[Outline]:
         """Band by band of scores, since most layouts are never needed."""
@@ -191,28 +215,21 @@ class Outlines:
     def _ways(
         self, sizing: Sizing, spans: SpanMap, task: int, high: float, limit: float
     ) -> Iterator[Way]:
-        lefts, floors = self._rooms_left(sizing, spans, task, limit), ideal_floors(sizing)
-        if not len(lefts):
+        sizes = [self.fewest_nodes(sizing, other, limit) for other in beside(sizing, task)]
+        lefts = rooms_left(self.site.rooms(sizing.servers), spans.campuses, sizes)
+        floors = self.floors(sizing, spans, [task])
+        if not len(lefts) or any(math.isinf(run.step_time_s) for run in floors):
             return
         for campus in spans.campuses:
-            nodes = min(int(lefts[:, campus].max()), sizing.allotments[task])
-            time_s = whole_job_s(sizing, task, nodes)
-            useful_s = max(time_s, floors[task].useful_step_s)
-            if time_s < math.inf and (score := _score_with(sizing, task, useful_s)) <= high:
-                yield Way(score, task, (campus,), time_s / useful_s)
+            useful_s = whole_run(sizing, task, int(lefts[:, campus].max())).useful_step_s
+            if (
+                useful_s < math.inf
+                and (score := score_with(sizing, floors, task, useful_s)) <= high
+            ):
+                yield Way(score, task, (campus,))
         for count in range(2, len(spans.campuses) + 1):
             for campuses, group in product(combinations(spans.campuses, count), get_args(Group)):
                 yield from self._crossing_ways(sizing, spans, task, campuses, group, high, lefts)
-
-    def _rooms_left(self, sizing: Sizing, spans: SpanMap, task: int, limit: float) -> Ints:
-        """By campus, for each way to house the largest other jobs in as few nodes as may do."""
-        lefts = np.array([self.site.rooms(sizing.servers)])
-        homes = np.eye(lefts.shape[1], dtype=np.int64)[list(spans.campuses)]
-        for other in sizing.in_standard_order(sizing.scenarios[sizing.tasks[task].scenario]):
-            if other != task and len(lefts) <= MOST_HOMES:
-                housed = lefts[:, None] - homes * self.fewest_nodes(sizing, other, limit)
-                lefts = np.unique(housed[(housed >= 0).all(axis=2)], axis=0)
-        return lefts
 
     def _crossing_ways(
         self,
@@ -243,7 +260,10 @@ class Outlines:
             exchange = layouts.take(rows), group, spans.load(group, campuses, looped)
             lost_s = added_s(workload, *exchange, senders_gbps[rows], self.site.most_gbps(spans))
             useful_s = (bounds_s[rows] + lost_s) / goodputs[rows]
-            scores = cast(Floats, _score_with(sizing, task, cast(float, useful_s)))
+            scores = cast(
+                Floats,
+                score_with(sizing, self.floors(sizing, spans, [task]), task, cast(float, useful_s)),
+            )
             for row, score in zip(
                 rows[scores <= high], scores[scores <= high].tolist(), strict=True
             ):
@@ -256,44 +276,12 @@ class Outlines:
         return packings_of(workload, layout)
 
 
-def whole_job_s(sizing: Sizing, task: int, nodes: int) -> float:
-    pick = sizing.servers.scorers_of(task)[0].ideal.fastest(nodes) if nodes > 0 else None
-    return pick.step_time_s if pick else math.inf
-
-
-def ideal_floors(sizing: Sizing) -> list[Run]:
-    """By job, its ideal time, with the goodput that makes that as useful as any run can be."""
-    pairs = zip(sizing.ideals_s, sizing.ideal_runs, strict=True)
-    return [Run(None, ideal_s, ideal_s / run.useful_step_s) for ideal_s, run in pairs]
-
-
-def _score_with(sizing: Sizing, task: int, useful_s: float) -> float:
-    """With all other jobs at their best. It takes an array as it takes a number."""
-    times_s = [run.useful_step_s for run in sizing.ideal_runs]
-    return sizing.score_at([*times_s[:task], useful_s, *times_s[task + 1 :]], FREE_NETWORK)
-
-
-def _allowance_s(sizing: Sizing, task: int, limit: float) -> float:
-    floors_s = [run.useful_step_s for run in sizing.ideal_runs]
-    return min(sizing.allowance_s(task, floors_s, FREE_NETWORK, limit), FAR * floors_s[task])
-
-
-def _fewest_nodes(sizing: Sizing, task: int, limit: float) -> int:
-    """With which a job that lies whole could keep to a score."""
-    cutoff_s, nodes = _allowance_s(sizing, task, limit), sizing.allotments[task]
-    if cutoff_s > MOST_SHRINKING * sizing.ideals_s[task]:
-        return 1
-    scorer = sizing.servers.scorers_of(task)[0].scorer
-    placements = scorer.placements_within(nodes, sizing.max_gpus[task], cutoff_s)
-    return int(placements["nodes"].min(initial=nodes))
-
-
 def _layouts_within(
     sizing: Sizing, task: int, limit: float
 ) -> tuple[Table[LayoutRow], Floats, Floats]:
     """Those that could reach a score on one campus, with bounds on their time and goodput."""
     scorer, node_gpus = sizing.servers.scorers_of(task)[0].scorer, sizing.servers.node.gpus
-    cutoff_s = _allowance_s(sizing, task, limit)
+    cutoff_s = allowance_s(sizing, task, limit)
     placements = scorer.placements_within(sizing.allotments[task], sizing.max_gpus[task], cutoff_s)
     known = scorer.candidates
     bounds_s = np.full(len(known.layouts), math.inf)

@@ -6,12 +6,12 @@ gets what keeps up with that one.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from fabopt.fabric.long_haul.equipment import LitRoute, gbps_by_span
-from fabopt.fabric.long_haul.spans import Group, Load, SpanMap
+from fabopt.fabric.long_haul.spans import Ends, Group, Load, SpanMap
 from fabopt.performance.kernel_records import LayoutRow
 from fabopt.performance.workload import Workload
 from fabopt.search.campuses.site_problem import SiteProblem
@@ -66,7 +66,17 @@ class Pacing:
 
     def crossings_s(self, routes: Sequence[LitRoute]) -> list[float]:
         """By job."""
-        times_s, gbps = [0.0] * len(self.floors), gbps_by_span(routes)
+        return self._crossings_s(gbps_by_span(routes))
+
+    def may_reach(self, limit: float) -> bool:
+        """With the most bandwidth. A quick look goes first."""
+        if any(math.isinf(run.step_time_s) for run in self.floors):
+            return False
+        roughly = self._score_with(self._crossings_s(self.site.most_gbps(self.spans)))
+        return roughly <= limit and self.least_score(self.most_steps) <= limit
+
+    def _crossings_s(self, gbps: Mapping[Ends, float]) -> list[float]:
+        times_s = [0.0] * len(self.floors)
         for task, layout, group, load, senders_gbps in self.exchanges:
             workload = workload_of(self.sizing, task)
             times_s[task] = float(added_s(workload, layout, group, load, senders_gbps, gbps)[0])
@@ -79,7 +89,9 @@ class Pacing:
 
     def least_score(self, steps: int) -> float:
         """If the campuses' fabrics delay nothing."""
-        crossings_s = self.crossings_s(self.lit(steps).routes)
+        return self._score_with(self.crossings_s(self.lit(steps).routes))
+
+    def _score_with(self, crossings_s: Sequence[float]) -> float:
         return self.score_of(
             [r.step_time_s + x for r, x in zip(self.floors, crossings_s, strict=True)]
         )

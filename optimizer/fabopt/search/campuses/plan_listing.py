@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from fabopt.fabric.long_haul.spans import Group
 from fabopt.search.campuses.outlines import Outline, Way
 from fabopt.search.campuses.plans import Lie, Plan
 from fabopt.search.campuses.splits import in_proportion, splits
@@ -53,8 +54,8 @@ class PlanListing:
     outline: Outline
     limit: float
     stop: StoppingRule
-    has_all_sizes: bool = True
-    """If not, a job that lies whole has only its likeliest numbers of nodes."""
+    is_thorough: bool = True
+    """If not, the jobs have only their likeliest sizes and shares."""
 
     def every(self) -> Iterator[Plan]:
         for split in node_splits(self.outline, self.stop):
@@ -71,8 +72,8 @@ class PlanListing:
                 pacing = plan.pacing
             except ValueError:
                 continue
-            is_finite = all(run.step_time_s < math.inf for run in pacing.floors)
-            if is_finite and pacing.least_score(pacing.most_steps) <= self.limit:
+            if pacing.may_reach(self.limit):
+                self.stop.count(2 * PLAN_WORK)
                 yield plan
 
     def lies(self, active: dict[int, int], first: int = 0) -> Iterator[tuple[Lie, ...]]:
@@ -112,7 +113,7 @@ class PlanListing:
         fastest = most >= fewest and sizing.servers.scorers_of(task)[0].ideal.fastest(most)
         if not fastest:
             return []
-        others = range(most, fewest - 1, -1) if self.has_all_sizes else [fewest] * (fewest > 1)
+        others = range(most, fewest - 1, -1) if self.is_thorough else [fewest] * (fewest > 1)
         return list(dict.fromkeys((most, fastest.nodes, *others)))
 
     def _own_lies(self, way: Way, whole: Homes, left: dict[int, int]) -> Iterator[Lie]:
@@ -126,12 +127,29 @@ class PlanListing:
                 yield Lie(whole | {way.task: (home, size)}, None)
             return
         layout = self.outline.layouts[way.task]
-        step = share_step(layout, way.group)
-        units = getattr(layout, way.group) // step
-        most = [own * sizing.servers.node.gpus * units // layout.gpus for own in nodes]
-        if sum(most) < units:
+        for shares in self._shares(way, way.group, nodes):
+            yield Lie(
+                whole, Spread(layout, way.group, dict(zip(way.campuses, shares, strict=True)))
+            )
+
+    def _shares(self, way: Way, group: Group, nodes: list[int]) -> Iterator[tuple[int, ...]]:
+        """First those that fill whole nodes as the job's fastest pattern does."""
+        layout, node_gpus = self.outline.layouts[way.task], self.outline.sizing.servers.node.gpus
+        degree, step = getattr(layout, group), share_step(layout, group)
+        each_gpus, packing = layout.gpus // degree, self.outline.packing(way.task, sum(nodes))
+        if packing is None:
             return
-        fewest = self.outline.fewest_replicas(way, self.limit) if way.group == "dp" else 1
-        for shares in splits(units, most, nodes, 1, [-(-fewest // step)] * len(most)):
-            by_campus = {c: step * share for c, share in zip(way.campuses, shares, strict=True)}
-            yield Lie(whole, Spread(layout, way.group, by_campus))
+        fewest = self.outline.fewest_replicas(way, self.limit) if group == "dp" else 1
+
+        def in_steps(step: int, node_gpus: int) -> Iterator[tuple[int, ...]]:
+            most = [own * node_gpus // (each_gpus * step) for own in nodes]
+            for units in splits(degree // step, most, nodes, 1, [-(-fewest // step)] * len(most)):
+                yield tuple(step * count for count in units)
+
+        used_gpus = packing.pattern.domain_gpus
+        coarse = math.gcd(math.lcm(step * each_gpus, used_gpus) // each_gpus, degree)
+        yield from in_steps(coarse, used_gpus)
+        for shares in in_steps(step, node_gpus) if self.is_thorough else ():
+            pairs = zip(shares, nodes, strict=True)
+            if any(share % coarse or share * each_gpus > own * used_gpus for share, own in pairs):
+                yield shares
