@@ -91,7 +91,7 @@ class DesignScorer:
             return total_usd
         if instance.objective == "cost":
             return total_usd if self.worst_slowdown(design) <= instance.max_slowdown else math.inf
-        scenarios = self._orders(design)
+        scenarios = self.orders(design)
         if instance.objective == "step_time":
             slowdown = max(min(map(_mean_slowdown, orders)) for orders in scenarios)
             jobs = [job for jobs in self.scenarios for job in jobs]
@@ -109,10 +109,10 @@ class DesignScorer:
         return cost_per_token_usd(total_usd, power_kw, tokens_per_s, instance.economics)
 
     def worst_slowdown(self, design):
-        scenarios = self._orders(design)
+        scenarios = self.orders(design)
         return max(min(max(j.slowdown(t) for j, t in o) for o in its) for its in scenarios)
 
-    def _orders(self, design):
+    def orders(self, design):
         """By scenario and by order: each job, with its times at its place."""
         key = (
             design_paths(design),

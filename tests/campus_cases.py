@@ -8,6 +8,7 @@ import math
 import random
 from functools import cache
 from itertools import combinations, product
+from typing import NamedTuple
 
 import fabopt
 from brute_force import DesignScorer, Result
@@ -21,7 +22,7 @@ from fabopt.instance.resolve import model_of
 from fabopt.performance.constants import time_model_of
 from fabopt.performance.crossing import packings_of
 from fabopt.performance.training.layouts import grids, layout_of, layout_table, layouts_of
-from fabopt.performance.workload import workload_of
+from fabopt.performance.workload import Workload, workload_of
 from fabopt.solution.campuses.holding import Holding, campus_instance, client_port_gbps, routers_of
 from fabopt.solution.campuses.spread import Spread, added_s, frontend_gbps, part_of
 from fabopt.solution.goal import tasks_of
@@ -86,70 +87,46 @@ def _long_haul(rng):
 
 def every_site_result(data):
     """Of each design within the limits."""
-    return list(_Site(fabopt.parse_instance(data)).results())
+    return list(_OneJobSite(fabopt.parse_instance(data)).results())
 
 
-class _Site:
+class WholeJob(NamedTuple):
+    workload: Workload
+    layouts: list
+    ideal_s: float
+
+
+class Site:
+    """A subclass gives the `outcomes` of each split of the nodes."""
+
     def __init__(self, instance):
         self.instance, self.catalog = instance, fabopt.catalog_of(instance)
         self.node = self.catalog.nodes[instance.compute.node]
         self.nodes, self.tasks = instance.compute.gpus // self.node.gpus, tasks_of(instance)
-        self.fabrics, self.packings = cache(self._fabrics), cache(packings_of)
-        self.kw = [campus.halls[0].power_kw for campus in campuses_of(instance.site)]
-        self.designs = cache(self._every_design)
-        self.scorer = cache(lambda nodes, part: DesignScorer(self._context(0, nodes, part, ())))
-        for task in self.tasks:
-            parts = self.node, self.catalog.gpus[self.node.gpu], self.catalog.nics[self.node.nic]
-            model, constants = model_of(task.job, self.catalog), time_model_of(self.catalog)
-            self.workload = work = workload_of(task.job, model, *parts, constants)
-            rows = layouts_of(work, grids(work, instance.compute.gpus))
-            self.layouts = [layout_of(row) for row in rows]
-            self.ideal_s = min(self._alone_s(layout, self.nodes) for layout in self.layouts)
+        self.servers_usd = self.nodes * self.node.price_usd
+        self.packings, self.designs = cache(packings_of), cache(self._every_design)
 
     def results(self):
-        instance, servers_usd = self.instance, self.nodes * self.node.price_usd
-        for split in product(range(self.nodes + 1), repeat=len(campuses_of(instance.site))):
-            used = [campus for campus, nodes in enumerate(split) if nodes]
-            spans = SpanMap(routes_of(instance.site), used)
-            if sum(split) != self.nodes or not spans.is_connected:
-                continue
-            if any(
-                nodes * self.node.power_kw > kw for nodes, kw in zip(split, self.kw, strict=True)
-            ):
-                continue
-            for time_s, usd in self._designs(
-                dict(zip(used, filter(None, split), strict=True)), spans
-            ):
-                total_usd = round(servers_usd + usd, 2)
-                if usd > (instance.budget.network_usd or math.inf) + 0.005:
-                    continue
-                if instance.objective == "step_time":
-                    yield Result(float(f"{time_s:.11e}"), total_usd)
-                elif not self.tasks or time_s <= instance.max_slowdown * self.ideal_s:
-                    yield Result(total_usd, total_usd)
+        instance, campuses = self.instance, campuses_of(self.instance.site)
+        most_usd = self.servers_usd + (instance.budget.network_usd or math.inf) + 0.005
+        rooms = (int(campus.halls[0].power_kw // self.node.power_kw) for campus in campuses)
+        for split in product(*(range(room + 1) for room in rooms)):
+            nodes = {campus: count for campus, count in enumerate(split) if count}
+            spans = SpanMap(routes_of(instance.site), list(nodes))
+            if sum(split) == self.nodes and spans.is_connected:
+                yield from (one for one in self.outcomes(nodes, spans) if one.total_usd <= most_usd)
 
-    def _designs(self, nodes, spans):
-        if not self.tasks:
-            yield from self._built(nodes, {}, self._lit(spans, None, 1), 0, 0)
-            return
-        job = self.tasks[0].job
-        for campus in nodes:
-            yield from self._built(nodes, {campus: job}, self._lit(spans, None, 1), self.ideal_s, 0)
-        for spread in self._spreads(nodes):
-            parts = {c: part_of(job, self.workload.model, spread, c) for c in spread.shares}
-            alone_s = self._alone_s(spread.layout, spread.one_campus_nodes(nodes))
-            load = spread.load(spans)
-            senders_gbps = min(map(spread.sending_gpus, spread.shares)) * frontend_gbps(
-                self.instance.networks, self.node
-            )
-            for steps in range(1, 14):
-                if lit := self._lit(spans, load, steps):
-                    crossing = layout_table(spread.layout), spread.group, load, senders_gbps
-                    crossing_s = added_s(self.workload, *crossing, gbps_by_span(lit))[0]
-                    yield from self._built(nodes, parts, lit, alone_s, crossing_s)
+    def job_of(self, task, nodes):
+        parts = self.node, self.catalog.gpus[self.node.gpu], self.catalog.nics[self.node.nic]
+        model, constants = model_of(task.job, self.catalog), time_model_of(self.catalog)
+        work = workload_of(task.job, model, *parts, constants)
+        rows = layouts_of(work, grids(work, nodes * self.node.gpus))
+        layouts = [layout_of(row) for row in rows]
+        times_s = (self.alone_s(work, layout, nodes) for layout in layouts)
+        return WholeJob(work, layouts, min(times_s, default=math.inf))
 
-    def _spreads(self, nodes):
-        for layout, group in product(self.layouts, ("dp", "pp")):
+    def spreads(self, job, nodes):
+        for layout, group in product(job.layouts, ("dp", "pp")):
             degree = getattr(layout, group)
             for shares in product(range(degree), repeat=len(nodes)):
                 spread = Spread(
@@ -162,11 +139,11 @@ class _Site:
                 ):
                     yield spread
 
-    def _alone_s(self, layout, nodes):
-        packings = self.packings(self.workload, layout)
+    def alone_s(self, workload, layout, nodes):
+        packings = self.packings(workload, layout)
         return min((one.step_time_s for one in packings if one.nodes <= nodes), default=math.inf)
 
-    def _lit(self, spans, load, steps):
+    def lit(self, spans, load, steps):
         """None if the pairs do not suffice."""
         loads, lit = load.by_span if load else {}, []
         port_gbps = client_port_gbps(self.instance, self.catalog, self.node)
@@ -177,6 +154,52 @@ class _Site:
                 lit.append(next(ways_to_light(route, gbps, self.catalog, port_gbps), None))
         return sorted(lit, key=lambda one: one.route.number) if all(lit) else None
 
+    def context(self, campus, nodes, parts, routers):
+        holding = Holding(campus, self.node.name, self.node.nic, nodes, 0, parts, routers)
+        own = campus_instance(self.instance, self.catalog, holding)
+        nic = self.catalog.nics[self.node.nic]
+        own = own.model_copy(update={"objective": "step_time"})
+        return DesignContext(own, self.catalog, self.node, nic, nodes, 0)
+
+    def _every_design(self, campus, nodes, has_part, routers):
+        context = self.context(campus, nodes, tuple(self.tasks[:has_part]), routers)
+        return sorted(every_design(context), key=lambda design: design.totals.usd)
+
+
+class _OneJobSite(Site):
+    def __init__(self, instance):
+        super().__init__(instance)
+        self.job = self.job_of(self.tasks[0], self.nodes) if self.tasks else None
+        self.fabrics, self.scorer = cache(self._fabrics), cache(self._scorer)
+
+    def outcomes(self, nodes, spans):
+        for time_s, usd in self._timed(nodes, spans):
+            total_usd = round(self.servers_usd + usd, 2)
+            if self.instance.objective == "step_time":
+                yield Result(float(f"{time_s:.11e}"), total_usd)
+            elif not self.job or time_s <= self.instance.max_slowdown * self.job.ideal_s:
+                yield Result(total_usd, total_usd)
+
+    def _timed(self, nodes, spans):
+        if not self.job:
+            yield from self._built(nodes, {}, self.lit(spans, None, 1), 0, 0)
+            return
+        job, (workload, _, ideal_s) = self.tasks[0].job, self.job
+        for campus in nodes:
+            yield from self._built(nodes, {campus: job}, self.lit(spans, None, 1), ideal_s, 0)
+        for spread in self.spreads(self.job, nodes):
+            parts = {c: part_of(job, workload.model, spread, c) for c in spread.shares}
+            alone_s = self.alone_s(workload, spread.layout, spread.one_campus_nodes(nodes))
+            load = spread.load(spans)
+            senders_gbps = min(map(spread.sending_gpus, spread.shares)) * frontend_gbps(
+                self.instance.networks, self.node
+            )
+            for steps in range(1, 14):
+                if lit := self.lit(spans, load, steps):
+                    crossing = layout_table(spread.layout), spread.group, load, senders_gbps
+                    crossing_s = added_s(workload, *crossing, gbps_by_span(lit))[0]
+                    yield from self._built(nodes, parts, lit, alone_s, crossing_s)
+
     def _built(self, nodes, parts, lit, alone_s, crossing_s):
         spans_usd = sum(route_usd(one, self.instance.procurement) for one in lit)
         by_campus = [self.fabrics(c, n, parts.get(c), routers_of(c, lit)) for c, n in nodes.items()]
@@ -184,17 +207,9 @@ class _Site:
             times_s = (own_s + max(alone_s - ideal_s, 0) for own_s, ideal_s, _ in fabrics if own_s)
             yield crossing_s + max(times_s, default=0), spans_usd + sum(f[-1] for f in fabrics)
 
-    def _context(self, campus, nodes, part, routers):
-        tasks = (self.tasks[0]._replace(job=part),) if part else ()
-        holding = Holding(campus, self.node.name, self.node.nic, nodes, 0, tasks, routers)
-        own = campus_instance(self.instance, self.catalog, holding)
-        nic = self.catalog.nics[self.node.nic]
-        own = own.model_copy(update={"objective": "step_time"})
-        return DesignContext(own, self.catalog, self.node, nic, nodes, 0)
-
-    def _every_design(self, campus, nodes, has_part, routers):
-        context = self._context(campus, nodes, self.tasks[0].job if has_part else None, routers)
-        return sorted(every_design(context), key=lambda design: design.totals.usd)
+    def _scorer(self, nodes, part):
+        parts = (self.tasks[0]._replace(job=part),) if part else ()
+        return DesignScorer(self.context(0, nodes, parts, ()))
 
     def _fabrics(self, campus, nodes, part, routers):
         """The time of the part, its ideal, and the price, on each design that no other betters."""

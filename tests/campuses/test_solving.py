@@ -154,7 +154,10 @@ def test_the_front_ends_can_fill_a_pinned_span_that_no_job_crosses():
 def test_scenarios_and_goodput_give_designs_that_verify():
     scenarios = [{"name": "one", "jobs": TWO["jobs"]}]
     scenarios += [{"name": "two", "jobs": [TWO["jobs"][0] | {"gpus": n} for n in (192, 64)]}]
-    for solution in (solve(jobs=[], scenarios=scenarios), fabopt.solve(fabopt.parse_instance(TWO | {"objective": "goodput"}), gap=0.02)):
+    for solution in (
+        solve(jobs=[], scenarios=scenarios),
+        fabopt.solve(fabopt.parse_instance(TWO | {"objective": "goodput"}), gap=0.02),
+    ):
         assert solution.jobs[0].crossing and solution.gap < 0.05 and fabopt.verify(solution)
 
 

@@ -20,6 +20,9 @@ class BarePrices:
         self.found_usd: dict[int, float] = {}
         """Of the cheapest design so far."""
 
+    def floor_usd(self, nodes: int) -> float:
+        return float(self.table_usd(nodes)[-1])
+
     def table_usd(self, most_nodes: int) -> Floats:
         """The floors, by nodes."""
         table = self.node_usd * np.arange(max([most_nodes, *self.floors_usd]) + 1.0)

@@ -88,6 +88,15 @@ class Splits:
         )
         return [(holding, no_limits(holding)) for holding in holdings]
 
+    def raise_floor(self, split: Split, most_usd: float, effort: Effort) -> bool:
+        """One step for its sizes. False if they have no more to give."""
+        if self.glance(split, most_usd):
+            return True
+        floor_usd = sum(
+            self.fabrics.bare_prices(one).floor_usd(one.nodes) for one, _ in self.bare(split)
+        )
+        return self.close_floor_usd(split, most_usd, effort) > floor_usd + CENT
+
     def glance(self, split: Split, most_usd: float) -> bool:
         """Gives a quick floor to its sizes that have none. False if all have one."""
         is_new = False

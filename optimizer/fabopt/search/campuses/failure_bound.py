@@ -99,9 +99,5 @@ class FailureBound:
         stretch = paced / sizing.least_score
         score = stretch * sizing.score(sizing.ideal_runs, NetworkOverhead(usd + spans_usd, 0, None))
         most_usd = min(sizing.most_network_usd(limit / stretch) - spans_usd, budget_usd)
-        can_rise = (
-            usd > known_usd + CENT
-            or splits.glance(split, most_usd)
-            or splits.close_floor_usd(split, most_usd, Effort.NEAR) > usd + CENT
-        )
+        can_rise = usd > known_usd + CENT or splits.raise_floor(split, most_usd, Effort.NEAR)
         yield score, partial(self._by_price, splits, paced, usd) if can_rise else None

@@ -208,34 +208,25 @@ class PlanSearch:
         if self._is_closed(sizing, floor_usd):
             return
         usd, split = splits.cheapest()
-        own_usd = max(sizing.servers_usd + spans_usd + usd, floor_usd)
-        if own_usd > floor_usd + CENT or splits.glance(split, self._most_usd(sizing) - spans_usd):
+        bare_usd, most_usd = sizing.servers_usd + usd, self._most_usd(sizing) - spans_usd
+        own_usd, effort = max(bare_usd + spans_usd, floor_usd), max(self._effort, Effort.NEAR)
+        if own_usd > floor_usd + CENT or splits.raise_floor(split, most_usd, effort):
             self._push(own_usd, partial(self._bound_splits, group, splits))
             return
-        self._bound_split(group, splits, split, 0, own_usd)
+        self._push(own_usd, partial(self._list_outlines, group, 0, split, bare_usd))
         for others in splits.without(split):
             self._push(own_usd, partial(self._bound_splits, group, others))
 
-    def _bound_split(
-        self, group: Group, splits: Splits, split: Split, first: int, floor_usd: float
+    def _list_outlines(
+        self, group: Group, first: int, split: Split, bare_usd: float, floor_usd: float
     ) -> None:
-        """It stands for the outlines from `first` on. The first that has plans branches."""
-        sizing = splits.outline.sizing
-        if self._is_closed(sizing, floor_usd):
-            return
-        for index, (spans_usd, listing) in islice(enumerate(group), first, None):
-            if plan := next(plans := listing.on(split), None):
-                most_usd, effort = (
-                    self._most_usd(sizing) - spans_usd,
-                    max(self._effort, Effort.NEAR),
-                )
-                bare_usd = sizing.servers_usd + splits.close_floor_usd(split, most_usd, effort)
-                own_usd = max(bare_usd + spans_usd, floor_usd)
-                self._push(own_usd, partial(self._list_plans, sizing, chain([plan], plans), True))
-                if index + 1 < len(group):
-                    rest = partial(self._bound_split, group, splits, split, index + 1)
-                    self._push(max(bare_usd + group[index + 1].spans_usd, floor_usd), rest)
-                return
+        """It stands for those from `first` on, with one split."""
+        listing = group[first].listing
+        if not self._is_closed(sizing := listing.outline.sizing, floor_usd):
+            self._list_plans(sizing, listing.on(split), True, floor_usd)
+            for spans_usd, _ in group[first + 1 : first + 2]:
+                rest = partial(self._list_outlines, group, first + 1, split, bare_usd)
+                self._push(max(bare_usd + spans_usd, floor_usd), rest)
 
     def _list_plans(
         self, sizing: Sizing, plans: Iterator[Plan], is_first: bool, floor_usd: float
