@@ -29,6 +29,19 @@ from fabopt.solution.goal import tasks_of
 from small_instances import plain_instance
 
 WAVE_GBPS = 10
+JOB = {"model": "llama3-8b", "seq_len": 8192, "global_batch": 256}
+TWO = {
+    "compute": {"node": "dgx-h100", "gpus": 256, "spare_nodes": 0},
+    "site": {
+        "halls": [
+            {"name": "a", "power_kw": 205},
+            {"name": "b", "power_kw": 205, "position_m": [40_000, 0]},
+        ]
+    },
+    "jobs": [JOB | {"layout": {"cp": 1, "tp": [1, 2], "micro_batch": 1, "recompute": "none"}}],
+    "fabric": {"switch": "qm9700", "rails": 8, "planes": 1},
+    "max_other_slowdown": None,
+}
 
 
 def tiny_site(seed, objective="step_time"):

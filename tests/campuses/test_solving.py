@@ -8,21 +8,8 @@ import highspy
 import pytest
 
 import fabopt
-from campus_cases import every_site_result, tiny_site
+from campus_cases import JOB, TWO
 
-JOB = {"model": "llama3-8b", "seq_len": 8192, "global_batch": 256}
-TWO = {
-    "compute": {"node": "dgx-h100", "gpus": 256, "spare_nodes": 0},
-    "site": {
-        "halls": [
-            {"name": "a", "power_kw": 205},
-            {"name": "b", "power_kw": 205, "position_m": [40_000, 0]},
-        ]
-    },
-    "jobs": [JOB | {"layout": {"cp": 1, "tp": [1, 2], "micro_batch": 1, "recompute": "none"}}],
-    "fabric": {"switch": "qm9700", "rails": 8, "planes": 1},
-    "max_other_slowdown": None,
-}
 SPAN = {"from": "a", "to": "b"}
 
 
@@ -34,28 +21,6 @@ def solve(spans=None, **changes):
 @cache
 def plain():
     return solve()
-
-
-@pytest.mark.parametrize(
-    ("seed", "objective"),
-    [
-        (2, "step_time"),
-        (15, "step_time"),
-        (22, "step_time"),
-        (36, "cost"),
-        (28, "cost"),
-        (24, None),
-        (115, "step_time"),
-    ],
-)
-def test_it_agrees_with_brute_force(seed, objective):
-    data = tiny_site(seed, objective)
-    best = min(every_site_result(data), default=None)
-    solution = fabopt.solve(fabopt.parse_instance(data), gap=0)
-    assert solution.status == ("optimal" if best else "infeasible")
-    if best:
-        assert solution.objective == pytest.approx(best.score, rel=1e-9)
-        assert solution.cost.total_usd == pytest.approx(best.total_usd, abs=0.02)
 
 
 def test_two_infiniband_fabrics_are_joined_by_ethernet(tmp_path):
@@ -151,14 +116,11 @@ def test_the_front_ends_can_fill_a_pinned_span_that_no_job_crosses():
     assert next(ratios) < next(ratios)
 
 
-def test_scenarios_and_goodput_give_designs_that_verify():
+def test_scenarios_give_a_design_that_verifies():
     scenarios = [{"name": "one", "jobs": TWO["jobs"]}]
     scenarios += [{"name": "two", "jobs": [TWO["jobs"][0] | {"gpus": n} for n in (192, 64)]}]
-    for solution in (
-        solve(jobs=[], scenarios=scenarios),
-        fabopt.solve(fabopt.parse_instance(TWO | {"objective": "goodput"}), gap=0.02),
-    ):
-        assert solution.jobs[0].crossing and solution.gap < 0.05 and fabopt.verify(solution)
+    solution = solve(jobs=[], scenarios=scenarios)
+    assert solution.jobs[0].crossing and solution.status == "optimal" and fabopt.verify(solution)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,114 @@
+"""The search on several campuses: against brute force, and where it cannot close the gap."""
+
+import math
+import random
+from functools import cache
+from itertools import product
+
+import pytest
+
+import fabopt
+from campus_cases import TWO, every_site_result, tiny_site
+from campus_job_cases import every_shared_result, shared_site
+from fabopt.search.campuses.cheapest_splits import Splits
+from fabopt.search.campuses.outlines import Outline, Outlines
+from fabopt.search.campuses.site_proof import SiteProof
+from fabopt.search.problem import Problem
+from fabopt.solving import solution_of
+from fabopt.stopping import StoppingRule
+
+SIDE_BY_SIDE = [TWO["jobs"][0] | {"name": f"of-{n}", "gpus": n} for n in (192, 64)]
+
+
+def proof_of(data):
+    instance = fabopt.parse_instance(data)
+    problem = Problem(instance, fabopt.catalog_of(instance))
+    return SiteProof(problem, instance.budget, StoppingRule(0.005, math.inf), 0.005)
+
+
+@cache
+def briefly_solved(objective):
+    data = TWO | {"jobs": SIDE_BY_SIDE, "objective": objective}
+    (proof := proof_of(data)).run(is_brief=True)
+    return proof, solution_of(proof, fabopt.parse_instance(data), None)
+
+
+@pytest.mark.parametrize(
+    ("site", "every_result", "seed", "objective"),
+    [
+        (tiny_site, every_site_result, 2, "step_time"),
+        (tiny_site, every_site_result, 15, "step_time"),
+        (tiny_site, every_site_result, 22, "step_time"),
+        (tiny_site, every_site_result, 36, "cost"),
+        (tiny_site, every_site_result, 28, "cost"),
+        (tiny_site, every_site_result, 24, None),
+        (tiny_site, every_site_result, 115, "step_time"),
+        (shared_site, every_shared_result, 2, "step_time"),
+        (shared_site, every_shared_result, 4, "step_time"),
+        (shared_site, every_shared_result, 15, "cost"),
+    ],
+)
+def test_it_agrees_with_brute_force(site, every_result, seed, objective):
+    data = site(seed, objective)
+    best = min(every_result(data), default=None)
+    solution = fabopt.solve(fabopt.parse_instance(data), gap=0)
+    assert solution.status == ("optimal" if best else "infeasible")
+    if best:
+        assert solution.objective == pytest.approx(best.score, rel=1e-9)
+        assert solution.cost.total_usd == pytest.approx(best.total_usd, abs=0.02)
+
+
+@pytest.mark.parametrize("campuses", [2, 3, 4])
+def test_every_split_comes_once_in_the_order_of_its_floor(campuses):
+    rng = random.Random(campuses)
+    halls = [
+        {"name": f"c{n}", "campus": f"c{n}", "position_m": [20_000 * n, 0], "power_kw": 50 + 20 * n}
+        for n in range(campuses)
+    ]
+    compute = TWO["compute"] | {"gpus": 24 * campuses}
+    proof = proof_of(TWO | {"site": {"halls": halls}, "compute": compute})
+    (sizing,), site = proof.problem.sizings, proof.site
+    *_, spans = site.campus_sets(sizing)
+    outline = Outline(Outlines(site, [sizing], proof.stop), sizing, spans, ())
+    parts, rooms = [Splits.of(proof.fabrics, outline, proof.stop)], site.rooms(sizing.servers)
+    floors = [proof.fabrics.bare_prices(one).floors_usd for one, _ in parts[0].bare(rooms)]
+    for own, room in zip(floors, rooms, strict=True):
+        own |= {nodes: nodes * rng.uniform(1e5, 2e5) for nodes in range(1, room + 1)}
+    expected = sorted(
+        (sum(own[nodes] for own, nodes in zip(floors, split, strict=True)), split)
+        for split in product(*floors)
+        if sum(split) == sizing.nodes
+    )
+    for usd, split in expected[:12]:
+        least = min(parts, key=Splits.cheapest)
+        assert least.cheapest() == (pytest.approx(usd), split)
+        parts = [*(one for one in parts if one is not least), *least.without(split)]
+
+
+def test_jobs_that_cannot_share_the_campuses_are_proven_infeasible():
+    jobs = [TWO["jobs"][0] | {"name": name, "gpus": 128} for name in "ab"]
+    halls = [TWO["site"]["halls"][0] | {"name": f"c{n}", "power_kw": 135} for n in range(3)]
+    site = {"halls": [hall | {"position_m": [40_000 * n, 0]} for n, hall in enumerate(halls)]}
+    solution = fabopt.solve(
+        fabopt.parse_instance(TWO | {"jobs": jobs, "site": site, "objective": "cost"})
+    )
+    assert solution.status == "infeasible" and "max_slowdown" in solution.explanation.conflict
+
+
+@pytest.mark.parametrize("objective", ["goodput", "cost_per_token"])
+def test_the_search_scores_failures_as_the_solution_does(objective):
+    proof, solution = briefly_solved(objective)
+    assert [bool(job.crossing) for job in solution.jobs] == [True, False]
+    value = proof.problem.objective.value_at(proof.best.score, proof.best.total_usd)
+    assert solution.objective == pytest.approx(value, rel=1e-6) and fabopt.verify(solution)
+
+
+def test_a_token_is_cheapest_on_the_design_that_is_made_for_that():
+    cheapest, *others = (briefly_solved(x)[1] for x in ("cost_per_token", "goodput", "step_time"))
+    prices = [one.economics.cost_per_token_usd for one in others]
+    assert cheapest.bound < cheapest.objective < min(prices)
+
+
+def test_an_open_gap_lasts_until_the_time_limit():
+    instance = fabopt.parse_instance(TWO | {"objective": "goodput"})
+    assert fabopt.solve(instance, gap=0, time_limit_s=3).search.stopped_by == "time limit"
