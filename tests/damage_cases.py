@@ -253,6 +253,7 @@ def export_round_trip(solution, form, seed, folder):
     others = [other for other in links if other[1][2] == one[1][2] and other[1][1] != one[1][1]]
     for (index, own), (_, other) in permutations([one, *others[:1]], 2):
         lines[index] = own.string[: own.start(3)] + other[3] + own.string[own.end(3) :]
-        done["moved-link", frozenset(own.group(1, 2))] += 1
+        if not own[1].startswith("manager"):  # A manager may take any port of its leaf.
+            done["moved-link", frozenset(own.group(1, 2))] += 1
     path.write_text("".join(lines), encoding="utf-8")
     return done, fabopt.audit_fabric(path, plan=solution)

@@ -63,3 +63,10 @@ def test_a_manager_with_as_many_links_as_a_damaged_host_is_still_a_manager(tmp_p
     audit = fabopt.audit_fabric(write_ptm(tmp_path / "fabric.dot", kept), plan=solution)
     pair = frozenset([lost["a_device"], lost["b_device"]])
     assert damage_cases.differences(audit) == {("missing-link", pair): 1}
+
+
+def test_a_manager_in_the_port_of_an_absent_link_does_not_hide_it(links, tmp_path):
+    (lost, *rest), (manager, *others) = links
+    moved = manager | {"b_port": lost["b_port"]}
+    assert manager["b_device"] == lost["b_device"]
+    assert ("missing-link", lost["a_device"]) in differences(tmp_path, [*rest, moved, *others])

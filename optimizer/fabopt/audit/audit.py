@@ -52,9 +52,9 @@ def audit_fabric(
     if plan:
         planned = _graph(plan)
         beside = Plan(fabric, planned)
-        intended, differences = beside.intended(intended), list(beside.differences())
-        notes += tuple(beside.notes)
         managers, of_managers = judge_managers(fabric, planned, beside.built_name)
+        intended, differences = beside.intended(intended), list(beside.differences(managers))
+        notes += tuple(beside.notes)
     else:
         notes += tuple(uneven_service_notes(fabric))
         if not has_rails(fabric):

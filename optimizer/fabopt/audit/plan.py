@@ -120,8 +120,11 @@ class Plan:
                 short[switch] -= count
         return result
 
-    def differences(self) -> Iterator[Fault]:
-        """The links of a device that only one side has are told as that device."""
+    def differences(self, managers: set[str]) -> Iterator[Fault]:
+        """The links of a device that only one side has are told as that device.
+
+        The managers' links are judged apart, so none of them stands in for a planned link.
+        """
         fabric, match, links = self._fabric, self._match, self._links
         built = fabric.graph.links
         planned = links._replace(a=match[links.a], b=match[links.b])
@@ -137,7 +140,8 @@ class Plan:
                 yield self._fault(difference, device, words.format(counted(counts[device], "link")))
         due_ports, ports = self._switch_ports(planned)
         wanted, found = Counter(self._rows(planned, due_ports)), Counter(self._rows(built, ports))
-        missing, extra = list((wanted - found).elements()), list((found - wanted).elements())
+        missing = list((wanted - found).elements())
+        extra = [x for x in (found - wanted).elements() if self._names[x.a] not in managers]
         for due, link in _pairs(missing, extra, lambda link: link._replace(gbps=0)):
             words = f"{self._path(link)} runs at {link.gbps} Gb/s; the plan has {due.gbps}"
             if link.gbps:
