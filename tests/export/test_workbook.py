@@ -90,6 +90,23 @@ def test_the_cable_map_prints_two_pages_across_with_the_cable_on_both(tmp_path):
     assert (sheet.print_title_rows, sheet.print_title_cols) == ("$1:$1", "$A:$A")
 
 
+@pytest.mark.parametrize("name", ["Bill of materials", "Racks"])
+def test_a_table_fits_a_letter_page_at_three_quarters_size_with_all_its_text(name, tmp_path):
+    sheet = openpyxl.load_workbook(exported("three tiers", "xlsx", tmp_path))[name]
+    widths = [
+        span.width
+        for span in sheet.column_dimensions.values()
+        for _ in range(span.min, span.max + 1)
+    ]
+    inches = 11 - sheet.page_margins.left - sheet.page_margins.right
+    assert 0.75 * sum(widths) * 7 / 96 <= inches  # A digit of Calibri 11 is 7 pixels wide.
+    for row in sheet.rows:
+        lines = (sheet.row_dimensions[row[0].row].height or 15) / 15
+        for cell, width in zip(row, widths, strict=True):
+            if cell.data_type == "s" and cell.value:
+                assert len(cell.value) <= width * (lines if cell.alignment.wrap_text else 1)
+
+
 def test_a_lone_server_has_a_workbook(tmp_path):
     book = openpyxl.load_workbook(exported("one server", "xlsx", tmp_path), data_only=True)
     assert summary(book)["Total"] == solved("one server").cost.total_usd

@@ -22,6 +22,8 @@ class LongList(NamedTuple):
 
     columns_of: ColumnsOf
     rows: range
+    height_of: Callable[[Sequence[Value]], int] | None = None
+    """Gives a row's height in points, from its cells."""
 
 
 def joined(parts: Sequence[LongList]) -> ColumnsOf:
@@ -63,8 +65,12 @@ def _filled(sheet: str, long_list: LongList) -> Iterator[str]:
     yield sheet[:start]
     for done in range(0, len(long_list.rows), _CHUNK_ROWS):
         rows = long_list.rows[done : done + _CHUNK_ROWS]
-        cells = map(_cells, styles, long_list.columns_of(slice(rows.start, rows.stop)))
-        starts = [f'<row r="{number}">' for number in range(done + 2, done + 2 + len(rows))]
+        columns = long_list.columns_of(slice(rows.start, rows.stop))
+        cells, heights = map(_cells, styles, columns), [""] * len(rows)
+        if height_of := long_list.height_of:
+            points = map(height_of, zip(*columns, strict=True))
+            heights = [f' ht="{each}" customHeight="1"' for each in points]
+        starts = [f'<row r="{number}"{height}>' for number, height in enumerate(heights, done + 2)]
         yield "".join(chain.from_iterable(zip(starts, *cells, ["</row>"] * len(rows), strict=True)))
     yield sheet[end:]
 

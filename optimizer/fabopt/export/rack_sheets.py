@@ -23,6 +23,8 @@ _COLORS = {
     "management": "#E3E3E3",
 }
 _RACKS_TO_A_PAGE = 5
+_UNIT_POINTS = 12
+"""The height of a row. A rack must fit the page's height, so higher rows print smaller."""
 
 
 def add_racks(book: Book, bills: list[Bill], elevations: list[Elevations]) -> None:
@@ -33,7 +35,7 @@ def add_racks(book: Book, bills: list[Bill], elevations: list[Elevations]) -> No
         Column("Used (U)", 13, WHOLE),
         Column("Power (kW)", 15, TENTHS),
         Column("Limit (kW)", 15, TENTHS),
-        Column("Contents", 100),
+        Column("Contents", 70, wraps=True),
     ]
     book.long_table("Racks", columns, list(map(_rack_rows, bills, elevations)))
 
@@ -64,6 +66,7 @@ def add_elevations(book: Book, types: list[RackType]) -> None:
     sheet = Sheet(book, "Elevations", columns)
     plain = book.style(align="center", font_size=9)
     sheet.cells.hide_gridlines(2)
+    sheet.cells.set_default_row(_UNIT_POINTS)
     sheet.cells.freeze_panes(2, 1)
     sheet.cells.repeat_columns(0)
     sheet.cells.fit_to_pages(-(-len(types) // _RACKS_TO_A_PAGE), 1)

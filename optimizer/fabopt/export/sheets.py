@@ -1,7 +1,9 @@
 """Worksheets that are written top to bottom, in which text is always text."""
 
 import math
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from fabopt.export.long_lists import LongList, fill_lists, joined
 MAX_ROWS = 1_048_576
 MOST_PAGE_CHARACTERS = 210
 """So many fit across a page at two thirds of their size."""
+LINE_POINTS = 15
 INK = "#1F3A5F"
 USD, WHOLE, TENTHS, SHARE = "$#,##0.00", "#,##0", "#,##0.0", "0.0%"
 
@@ -34,6 +37,24 @@ class Column(NamedTuple):
     width: float
     numbers: str | None = None
     """The format of a column of numbers."""
+    wraps: bool = False
+    """Text that is wider takes more lines, so that the printed page need not shrink for it."""
+
+
+def _height_of(columns: Sequence[Column]) -> Callable[[Sequence[Cell]], int] | None:
+    """Gives a row's height, if any column wraps: LibreOffice does not always fit it by itself."""
+    widths = {index: int(column.width) for index, column in enumerate(columns) if column.wraps}
+    return partial(_row_points, widths) if widths else None
+
+
+def _row_points(widths: dict[int, int], cells: Sequence[Cell]) -> int:
+    return LINE_POINTS * max(_lines(str(cells[index]), width) for index, width in widths.items())
+
+
+@lru_cache(1024)
+def _lines(text: str, width: int) -> int:
+    """The indent takes one character."""
+    return len(textwrap.wrap(text, width - 1)) or 1
 
 
 class Book:
@@ -63,7 +84,7 @@ class Book:
                 sheet.cells.write_blank(last, column, None, style)
             sheet.cells.autofilter(0, 0, last, len(columns) - 1)
             self._lists[len(self.workbook.worksheets())] = LongList(
-                cells, range(start, start + last)
+                cells, range(start, start + last), _height_of(columns)
             )
 
     def save(self, path: Path) -> None:
@@ -123,19 +144,23 @@ class Sheet:
             self.cells.freeze_panes(1, 0)
             self.cells.repeat_rows(0)
         header = self.styles(columns, bold=True, font_color="white", bg_color=INK)
-        self.add([column.title for column in columns], header)
-        styles = self.styles(columns)
-        for cells in rows:
-            self.add(cells, styles)
+        styles, height_of = self.styles(columns), _height_of(columns)
+        titles: Sequence[Cell] = [column.title for column in columns]
+        for cells in (titles, *rows):
+            if height_of:
+                self.cells.set_row(self.row, height_of(cells))
+            self.add(cells, header if cells is titles else styles)
 
     def total(self, columns: Sequence[Column], cells: Sequence[Cell]) -> None:
         filled = ["" if cell is None else cell for cell in cells]
         self.add(filled, self.styles(columns, bold=True, top=1))
 
     def styles(self, columns: Sequence[Column], **extra: object) -> list[Any]:
+        if any(column.wraps for column in columns):
+            extra["valign"] = "top"
         return [
-            self.book.style(num_format=column.numbers, align="right", **extra)
-            if column.numbers
-            else self.book.style(align="left", indent=1, **extra)
-            for column in columns
+            self.book.style(num_format=c.numbers, align="right", text_wrap=c.wraps, **extra)
+            if c.numbers
+            else self.book.style(align="left", indent=1, text_wrap=c.wraps, **extra)
+            for c in columns
         ]

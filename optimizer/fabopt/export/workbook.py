@@ -6,7 +6,18 @@ from tempfile import TemporaryDirectory
 
 from fabopt.export.cable_map import add_cables
 from fabopt.export.rack_sheets import add_elevations, add_power, add_racks
-from fabopt.export.sheets import SHARE, TENTHS, USD, WHOLE, Book, Cell, Column, Formula, Sheet
+from fabopt.export.sheets import (
+    LINE_POINTS,
+    SHARE,
+    TENTHS,
+    USD,
+    WHOLE,
+    Book,
+    Cell,
+    Column,
+    Formula,
+    Sheet,
+)
 from fabopt.fabric.costing.bill import BillLine
 from fabopt.fabric.costing.cold_spares import SPARE
 from fabopt.fabric.description import Fabric
@@ -24,10 +35,10 @@ from fabopt.solution.solution import Solution
 _BILL = "Bill of materials"
 _CHARACTERS_TO_A_LINE = 105
 _PRICED_ITEM = (
-    Column("Item", 52),
-    Column("Quantity", 13, WHOLE),
-    Column("Unit price", 18, USD),
-    Column("Total", 21, USD),
+    Column("Item", 22, wraps=True),
+    Column("Quantity", 10, WHOLE),
+    Column("Unit price", 14, USD),
+    Column("Total", 18, USD),
 )
 
 
@@ -130,7 +141,7 @@ def _paragraph(sheet: Sheet, text: str) -> None:
     """Across the page. A spreadsheet does not fit the height of merged cells by itself."""
     style = sheet.book.style(text_wrap=True, valign="top")
     lines = sum(math.ceil(len(line) / _CHARACTERS_TO_A_LINE) for line in text.splitlines())
-    sheet.cells.set_row(sheet.row, 15 * lines + 2)
+    sheet.cells.set_row(sheet.row, LINE_POINTS * lines + 2)
     sheet.cells.merge_range(sheet.row, 0, sheet.row, 4, "", style)
     sheet.add([text], [style])
 
@@ -172,14 +183,14 @@ def _add_purchase(book: Book, buy: Purchase) -> None:
 
 def _add_bill(book: Book, bill: SiteBill) -> None:
     columns = [
-        Column("Network", 14),
-        Column("Category", 11),
+        Column("Network", 13),
+        Column("Category", 10),
         *_PRICED_ITEM,
-        Column("Price from", 22),
-        Column("Kind", 12),
-        Column("Part number", 20),
-        Column("Length (m)", 13, WHOLE),
-        Column("Description", 70),
+        Column("Price from", 11, wraps=True),
+        Column("Kind", 11),
+        Column("Part number", 19, wraps=True),
+        Column("Length (m)", 8, WHOLE, wraps=True),
+        Column("Description", 29, wraps=True),
     ]
     sheet = Sheet(book, _BILL, columns)
     rows = {(line.item.network, line.item.name): row for row, line in enumerate(bill.lines, 2)}
