@@ -161,9 +161,10 @@ class FlowCount:
 
     def _in_switches(self, phase: _Phase, state: LinkState) -> float:
         """Seconds per byte on the fullest bundle, with the collisions of any hashing."""
-        used, rates, slowest = np.flatnonzero(phase.load), self._rates, 0.0
-        even_s = phase.load[used] * (rates.s_per_byte_at_1_gbps / state.gbps[used])
-        link_gbps = state.gbps[used] / state.links[used]
+        used, rates, slowest = np.flatnonzero(phase.load != 0), self._rates, 0.0
+        bundle_gbps = state.gbps[used]
+        even_s = phase.load[used] * (rates.s_per_byte_at_1_gbps / bundle_gbps)
+        link_gbps = bundle_gbps / state.links[used]
         for gbps in np.unique(link_gbps).tolist():
             s_per_byte = rates.hashed_s_per_byte / gbps
             hashing = hashing_of(self._groups[phase.kind], s_per_byte, rates.gpu_ports)

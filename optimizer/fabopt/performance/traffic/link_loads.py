@@ -34,9 +34,13 @@ class _Paths(NamedTuple):
     """The steps of all paths to a few targets, each after those that lead to it.
 
     A stop is a switch on the way to one target. The targets themselves are stop 0.
+    The steps from one stop are a run. Stops and bundles are unsigned, to index with no test.
     """
 
     stop: Ints
+    """By run."""
+    first_step: Ints
+    """By run; one more entry ends the last."""
     next_stop: Ints
     bundle: Ints
     stops: int
@@ -76,15 +80,14 @@ class Routes:
                 if is_leaf is None
                 else _trace_dragonfly(bundles, gbps, distances, sources, ends, is_leaf)
             )
-            is_used[steps[2]] = True
-            batches.append(
-                _Paths(steps[0], steps[1], steps[2], stops, first_stop, demands.size[span])
-            )
+            is_used.put(steps[2], True)
+            batches.append(_in_runs(steps, stops, first_stop, demands.size[span]))
         self.used: Ints = np.flatnonzero(is_used)
         """The bundles on any of the paths. Weights and loads are for these alone."""
-        place = np.cumsum(is_used, dtype=np.int32) - 1
+        place = np.empty(len(gbps), np.uint32)
+        place[self.used] = np.arange(len(self.used))
         for paths in batches:
-            paths.bundle[:] = place[paths.bundle]
+            paths.bundle[:] = place.take(paths.bundle)
         self._batches = batches
 
     def loads(self, weights: Floats, by_path: bool) -> Floats:
@@ -120,6 +123,15 @@ class Routes:
                 break
             margin *= _MARGIN_DECAY
         return best
+
+
+def _in_runs(steps: Ints, stops: int, first_stop: Ints, size: Floats) -> _Paths:
+    is_first = np.ones(steps.shape[1] + 1, bool)
+    is_first[1:-1] = steps[0, 1:] != steps[0, :-1]
+    first_step = np.flatnonzero(is_first)
+    columns = steps[0, first_step[:-1]], steps[1], steps[2]
+    stop, next_stop, bundle = (column.astype(np.uint32) for column in columns)
+    return _Paths(stop, first_step, next_stop, bundle, stops, first_stop, size)
 
 
 @kernel
@@ -195,7 +207,7 @@ def _trace(
                     count += 1
         for state in queue[:queued]:
             stop_of[state] = 0
-    return steps[:, :count].copy(), stops, first_stop
+    return steps[:, :count], stops, first_stop
 
 
 def _trace_dragonfly(
@@ -206,22 +218,26 @@ def _trace_dragonfly(
         own, stops, first_stop = trace_dragonfly(*bundles, gbps, is_leaf, hops, some, stops)
         steps.append(own)
         first_stops.append(first_stop)
-    return np.ascontiguousarray(np.hstack(steps)), stops, np.concatenate(first_stops)
+    return np.hstack(steps), stops, np.concatenate(first_stops)
 
 
 @kernel
 def _add_loads(paths: _Paths, weights: Floats, by_path: bool, load: Floats) -> None:
+    first, next_stops, bundles = paths.first_step, paths.next_stop, paths.bundle
     onward = np.zeros(paths.stops)
     onward[0] = 1.0
-    for step in range(len(paths.stop) - 1, -1, -1):
-        beyond = onward[paths.next_stop[step]] if by_path else 1.0
-        onward[paths.stop[step]] += weights[paths.bundle[step]] * beyond
+    for run in range(len(paths.stop) - 1, -1, -1):
+        total = 0.0
+        for step in range(first[run + 1] - 1, first[run] - 1, -1):
+            total += weights[bundles[step]] * (onward[next_stops[step]] if by_path else 1.0)
+        onward[paths.stop[run]] = total
     arriving = np.zeros(paths.stops)
     for demand in range(len(paths.size)):
         arriving[paths.first_stop[demand]] += paths.size[demand]
-    for step in range(len(paths.stop)):
-        stop, next_stop, bundle = paths.stop[step], paths.next_stop[step], paths.bundle[step]
-        beyond = onward[next_stop] if by_path else 1.0
-        size = arriving[stop] * weights[bundle] * beyond / onward[stop]
-        arriving[next_stop] += size
-        load[bundle] += size
+    for run in range(len(paths.stop)):
+        here, total = arriving[paths.stop[run]], onward[paths.stop[run]]
+        for step in range(first[run], first[run + 1]):
+            next_stop, bundle = next_stops[step], bundles[step]
+            size = here * weights[bundle] * (onward[next_stop] if by_path else 1.0) / total
+            arriving[next_stop] += size
+            load[bundle] += size
