@@ -5,7 +5,6 @@ called by its symbol, unless it is small enough to copy.
 """
 
 import contextlib
-import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from numba.core.environment import Environment
 from numba.core.registry import cpu_target
 from numba.core.runtime.nrt import rtsys
 
+from fabopt.garbage import not_collecting
 from fabopt.jit import machine_code
 from fabopt.jit.calls import descriptor
 from fabopt.jit.front_end import remembering_signatures, typed
@@ -23,8 +23,6 @@ from fabopt.jit.records import Arguments, Entry, Routine, Source
 
 FULL, BEFORE_COPYING, NONE = 2, 1, 0
 """Levels of optimization."""
-MOST_FROZEN_BY_PYTHON = 1_000
-"""Python 3.12 freezes some 400 objects of its own. A program's `gc.freeze` takes thousands."""
 
 
 def compile_routine(source: Source, arguments: Arguments, symbol: str) -> Routine:
@@ -94,23 +92,6 @@ def _compiling(symbol: str, counts_references: bool) -> Iterator[tuple[Any, _Lib
         targetconfig.ConfigStack().enter(flags),
         context.push_code_library(library),
         remembering_signatures(),
-        _not_collecting(),
+        not_collecting(),
     ):
         yield context, library
-
-
-@contextlib.contextmanager
-def _not_collecting() -> Iterator[None]:
-    """Leaves the compiler's garbage to the next full collection, which a command never reaches."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        # Together these move every object to the oldest generation, even those that a caller froze.
-        if gc.get_freeze_count() <= MOST_FROZEN_BY_PYTHON:
-            gc.freeze()
-            gc.unfreeze()
-        gc.enable()

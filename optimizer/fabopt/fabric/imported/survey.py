@@ -24,6 +24,7 @@ from fabopt.fabric.imported.service_hosts import find_compute_hosts
 from fabopt.fabric.imported.tiers import find_hosts, find_tiers
 from fabopt.fabric.topology.kinds import topology_named
 from fabopt.files import StrPath
+from fabopt.garbage import not_collecting
 from fabopt.host_lists import fold_hosts, name_order
 from fabopt.readers.cabling.cables import Cable, Cabling
 from fabopt.readers.cabling.formats import read_cabling
@@ -91,6 +92,7 @@ def read_fabric(path: StrPath) -> ImportedFabric:
     return survey(read_cabling(path))
 
 
+@not_collecting()
 def survey(cabling: Cabling) -> ImportedFabric:
     return _Survey(cabling).fabric()
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fabopt.errors import InputError
 from fabopt.files import StrPath, read_text
+from fabopt.garbage import not_collecting
 from fabopt.readers.cabling import ibnetdiscover, ptm
 from fabopt.readers.cabling.cables import MAX_CABLING_BYTES, Cabling
 from fabopt.readers.cabling.link_table import has_link_header, read_link_table
@@ -23,6 +24,7 @@ def read_cabling(path: StrPath) -> Cabling:
     return cabling
 
 
+@not_collecting()
 def cabling_in(path: StrPath) -> Cabling | None:
     """None if the file is of another kind."""
     suffix = Path(path).suffix.lower()

@@ -70,20 +70,20 @@ class _Dump:
         self._path = path
         self._nodes: dict[str, _Node] = {}
         self._ends: dict[tuple[str, int], _End] = {}
+        self._gbps_of_tail: dict[str, int] = {}
         self._current = ""
 
     def read(self, line: str, number: int) -> None:
-        if not _MEANT.match(line):
-            return
         if link := _LINK.fullmatch(line):
             if not self._current:
                 raise line_error(self._path, number, f"a link of no node; {_AGAIN}")
-            comment = link[4] or ""
-            rate = _RATE.search(comment.rpartition('"')[2])
-            if '"' in comment and not rate:
-                raise line_error(self._path, number, f"the line ends before its speed; {_AGAIN}")
-            gbps = self._gbps(rate[1], rate[2], number) if rate else UNKNOWN_GBPS
-            self._add_end(self._current, int(link[1]), _End(link[2], int(link[3]), gbps, number))
+            own_port, peer, peer_port, comment = link.groups("")
+            _, quote, tail = comment.rpartition('"')
+            if (gbps := self._gbps_of_tail.get(tail)) is None:
+                gbps = self._read_tail(tail, bool(quote), number)
+            self._add_end(self._current, int(own_port), _End(peer, int(peer_port), gbps, number))
+        elif not _MEANT.match(line):
+            return
         elif header := _HEADER.fullmatch(line):
             self._current = header[2]
             if earlier := self._nodes.get(header[2]):
@@ -100,6 +100,14 @@ class _Dump:
             raise line_error(
                 self._path, number, f"{quoted(line)} is cut short or garbled; {_AGAIN}"
             )
+
+    def _read_tail(self, tail: str, needs_speed: bool, line: int) -> int:
+        """The speed in what follows a link's last quotation mark. Most such texts recur."""
+        if rate := _RATE.search(tail):
+            return self._gbps_of_tail.setdefault(tail, self._gbps(rate[1], rate[2], line))
+        if needs_speed:
+            raise line_error(self._path, line, f"the line ends before its speed; {_AGAIN}")
+        return UNKNOWN_GBPS
 
     def _gbps(self, width: str, speed: str, line: int) -> int:
         if "?" in width + speed:
