@@ -97,6 +97,9 @@ class Links(NamedTuple):
     b_cage: Ints
 
     def select(self, rows: Flags | slice) -> "Links":
+        """The first so many links, as the trees are, come as views and not as copies."""
+        if not isinstance(rows, slice) and rows[: (count := np.count_nonzero(rows))].all():
+            rows = slice(count)
         return Links._make(column[rows] for column in self)
 
 

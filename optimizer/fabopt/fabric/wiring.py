@@ -75,7 +75,7 @@ class _End(NamedTuple):
 
 
 def _column(values: Ints | int, size: tuple[int, ...], dtype: type = np.int32) -> Ints:
-    """Flat and narrow: a large fabric has millions of links."""
+    """Flat and narrow for millions of links, unless it is an index: int32 looks up slowly."""
     return np.broadcast_to(values, size).astype(dtype, order="C").ravel()
 
 
@@ -119,13 +119,13 @@ class _Builder:
                 Links(
                     network=_column(network, size, np.int8),
                     gbps=_column(self.rows[shape.link[tier]].gbps, size),
-                    link_type=_column(shape.link[tier], size),
+                    link_type=_column(shape.link[tier], size, np.int64),
                     variant=_column(variant[:, None], size, np.int8),
                     stock=_column(stock[:, None], size),
-                    a=_column(lower.device, size),
+                    a=_column(lower.device, size, np.int64),
                     a_port=_column(lower.port, size),
                     a_cage=_column(lower.cage, size),
-                    b=_column(upper.device, size),
+                    b=_column(upper.device, size, np.int64),
                     b_port=_column(upper.port, size),
                     b_cage=_column(upper.cage, size),
                 )
