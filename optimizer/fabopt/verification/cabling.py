@@ -14,6 +14,7 @@ from fabopt.fabric.costing.hookups import Seat
 from fabopt.fabric.graph import cage_legs
 from fabopt.structs import Ints
 from fabopt.verification.faults import Problems, at_links, links_named
+from fabopt.verification.slots import Slots, bundles, slots_of
 
 _SPLITS = ("multimode", "dr")
 _PAIRS_PER_PANEL = 2
@@ -29,8 +30,7 @@ class _Light(NamedTuple):
     """The links that its socket can carry."""
 
 
-def check_cabling(bill: Bill, lower_cage: Ints, upper_cage: Ints) -> Problems:
-    """The cages of all devices are numbered in one sequence."""
+def check_cabling(bill: Bill, cages: Slots) -> Problems:
     lights = []
     for kind in bill.classes:
         ends, (lower, upper) = kind.link_type.cabling.ends, kind.hookup.seats
@@ -46,7 +46,7 @@ def check_cabling(bill: Bill, lower_cage: Ints, upper_cage: Ints) -> Problems:
             faults += _cable_fits(kind)
         lights.append(pair)
         yield from (f"{links_named(kind)}: {fault}" for fault in faults)
-    yield from _one_plug_to_a_socket(bill, lights, lower_cage, upper_cage)
+    yield from _one_plug_to_a_socket(bill, lights, cages)
 
 
 def _fits(seat: Seat, cage: Cage) -> Problems:
@@ -147,11 +147,11 @@ def _path(kind: CableClass) -> Problems:
 
 
 def _one_plug_to_a_socket(
-    bill: Bill, lights: list[tuple[_Light, _Light]], lower_cage: Ints, upper_cage: Ints
+    bill: Bill, lights: list[tuple[_Light, _Light]], cages: Slots
 ) -> Problems:
     """A socket leads to no more sockets than its fiber has legs, and the bill fills each."""
     links, classes = bill.graph.links, bill.classes
-    sharing = np.array([[light.sharing for light in pair] for pair in lights], np.int64)
+    sharing = np.array([[light.sharing for light in pair] for pair in lights], np.int32)
     sharing = sharing.reshape(-1, 2)
     is_shared = (sharing[:, 0] > 1) | (sharing[:, 1] > 1)
     lit: Counter[str] = Counter()
@@ -159,26 +159,30 @@ def _one_plug_to_a_socket(
         lit[kind.network] += 0 if shares else kind.links * sum(light.sockets for light in pair)
     if is_shared.any():
         rows = np.flatnonzero(is_shared[bill.class_of_link])
-        kinds = np.tile(bill.class_of_link[rows], 2)
-        cages = np.r_[lower_cage[rows], upper_cage[rows]].astype(np.int64)
-        legs = cage_legs(cages, np.r_[links.a_port[rows], links.b_port[rows]])
-        shares = sharing[kinds, np.repeat([0, 1], len(rows))]
-        keys = cages * (int(legs.max()) + 1) + legs // shares
-        _, first, socket = np.unique(keys, return_index=True, return_inverse=True)
-        count = len(first)
-        # With counts numpy sorts, which for millions of keys is many times faster than its hashing.
-        pairs, _ = np.unique(socket * count + np.roll(socket, len(rows)), return_counts=True)
-        peers = np.bincount(pairs // count)
-        most = np.array([_most_peers(kind) for kind in classes])[kinds]
-        is_wide = shares > np.roll(shares, len(rows))
-        is_over = peers[socket] > np.where(is_wide | np.isinf(most), most, 1)
-        faulty = np.zeros(len(links.a), np.bool_)
-        faulty[rows] = is_over.reshape(2, -1).any(axis=0)
+        kinds = bill.class_of_link[rows]
+        lower, upper = cages.of_lower_end[rows], cages.of_upper_end[rows]
+        legs = cage_legs(np.r_[lower, upper], np.r_[links.a_port[rows], links.b_port[rows]])
+        below, above = legs.reshape(2, -1) // sharing.T.take(kinds, 1)
+        sockets = slots_of(len(cages.owners), lower, below, upper, above)
+        most = np.array([_most_peers(kind) for kind in classes])[:, None]
+        most = np.where((sharing > sharing[:, ::-1]) | np.isinf(most), most, 1)
+        peers, faulty = _peers(sockets), np.zeros(len(links.a), np.bool_)
+        kind_of_socket = np.full(len(peers), len(classes), np.int32)
+        for ends, limits in zip(sockets[:2], most.T, strict=True):
+            faulty[rows[peers[ends] > limits[kinds]]] = True
+            kind_of_socket[ends] = kinds
         fault = "its socket leads to more sockets than its fiber has legs"
         yield from at_links(bill.graph, faulty, fault)
-        for kind, used in zip(classes, np.bincount(kinds[first]).tolist(), strict=False):
+        for kind, used in zip(classes, np.bincount(kind_of_socket).tolist(), strict=False):
             lit[kind.network] += used
     yield from _plugs_fill_sockets(bill, lit)
+
+
+def _peers(sockets: Slots) -> Ints:
+    """By socket, how many sockets its links lead to."""
+    one, other = sockets.of_lower_end, sockets.of_upper_end
+    one, other, _ = bundles(np.minimum(one, other), np.maximum(one, other))
+    return Slots(one, other[other != one], sockets.owners).uses()
 
 
 def _plugs_fill_sockets(bill: Bill, lit: Counter[str]) -> Problems:

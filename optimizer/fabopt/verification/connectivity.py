@@ -18,6 +18,7 @@ from fabopt.instance.fabric import DEFAULT_TOPOLOGY
 from fabopt.instance.networks import Networks
 from fabopt.structs import Ints
 from fabopt.verification.faults import Problems, at_devices, at_links
+from fabopt.verification.slots import bundles
 
 _SIDE_TOPOLOGY = topology_named(DEFAULT_TOPOLOGY)
 
@@ -117,12 +118,6 @@ def check_tree(network: Network) -> Problems:
             return
 
 
-def _bundles(lower: Ints, upper: Ints, devices: int) -> tuple[Ints, Ints, Ints]:
-    """Each pair that is linked, and its number of links."""
-    pairs, counts = np.unique(lower.astype(np.int64) * devices + upper, return_counts=True)
-    return pairs // devices, pairs % devices, counts
-
-
 def _hosts_are_linked(network: Network) -> Problems:
     graph = network.graph
     is_host = network.tier == 0
@@ -139,7 +134,7 @@ def _hosts_are_linked(network: Network) -> Problems:
 def _links_spread_evenly(network: Network) -> Problems:
     graph, count = network.graph, len(network.tier)
     for tier in range(network.top):
-        lower, _, links = _bundles(*network.ends(tier), count)
+        lower, _, links = bundles(*network.ends(tier))
         parents = np.bincount(lower, minlength=count)
         here = network.tier == tier
         if tier:
@@ -162,12 +157,12 @@ def _hosts_reach_each_other(network: Network) -> Problems:
     zones = [np.arange(count)]
     for tier in range(1, network.top):
         lower, upper = network.ends(tier)
-        below, upper, _ = _bundles(zones[-1][lower], upper, count)
+        below, upper, _ = bundles(zones[-1][lower], upper)
         zone = np.full(count, count)
         merged = np.arange(count)
         np.minimum.at(zone, upper, below)
         merged[below] = zone[upper]
-        members = np.bincount(merged[np.unique(below)], minlength=count + 1)
+        members = np.bincount(merged[np.flatnonzero(np.bincount(below))], minlength=count + 1)
         partial = (network.tier == tier + 1) & (
             (np.bincount(upper, minlength=count) != members[zone]) | (zone == count)
         )
@@ -202,7 +197,7 @@ def _islands_are_meshed(network: Network, island: Ints, plane: Ints) -> Problems
     if ((plane[one] != plane[other]) | (one == other)).any():
         yield "the compute network: a global link does not join two islands of one plane"
         return
-    peers = np.bincount(_bundles(np.r_[one, other], np.r_[other, one], count)[0], minlength=count)
+    peers = np.bincount(bundles(np.r_[one, other], np.r_[other, one])[0], minlength=count)
     islands = np.flatnonzero(plane < count)
     lonely = peers[islands] != np.bincount(plane[islands])[plane[islands]] - 1
     yield from at_devices(network.graph, lonely, "its island is not linked to all others", islands)

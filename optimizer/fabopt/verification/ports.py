@@ -1,40 +1,18 @@
 """Ports, cages, port modes and the cables between cages."""
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from fabopt.catalog.parts import PortMode
 from fabopt.fabric.costing.bill import Bill, CableClass
 from fabopt.fabric.costing.link_types import uplink_kind, uplink_modes
 from fabopt.fabric.description import Fabric
 from fabopt.fabric.graph import FabricGraph
-from fabopt.structs import Ints
 from fabopt.verification.cabling import check_cabling
 from fabopt.verification.faults import Problems, at_devices, at_links, links_named
 from fabopt.verification.format_1 import as_notes
+from fabopt.verification.slots import Slots, slots_of
 
 _MOST_PORTS = 2**20
-
-
-class _Slots(NamedTuple):
-    """The ports or cages of all devices, numbered in one sequence."""
-
-    of_lower_end: Ints
-    of_upper_end: Ints
-    owners: Ints
-
-    def uses(self) -> Ints:
-        count = len(self.owners)
-        lower = np.bincount(self.of_lower_end, minlength=count)
-        return lower + np.bincount(self.of_upper_end, minlength=count)
-
-    def disagreeing(self, lower: Ints, upper: Ints) -> tuple[NDArray[np.bool_], Ints]:
-        """By link, whether an end differs from another in its slot; and by slot, its value."""
-        value = np.zeros(len(self.owners), lower.dtype)
-        value[self.of_lower_end], value[self.of_upper_end] = lower, upper
-        return (value[self.of_lower_end] != lower) | (value[self.of_upper_end] != upper), value
 
 
 def check_ports(bill: Bill, fabric: Fabric, is_format_1: bool = False) -> Problems:
@@ -47,31 +25,22 @@ def check_ports(bill: Bill, fabric: Fabric, is_format_1: bool = False) -> Proble
         unreal = np.any([(n < 0) | (n > _MOST_PORTS) for n in numbers], axis=0)
         yield from at_links(graph, unreal, "no device has such a port")
         return
-    ports = _slots(count, links.a, a_port, links.b, b_port)
+    ports = slots_of(count, links.a, a_port, links.b, b_port)
     yield from at_devices(graph, ports.uses() > 1, "a port is used twice", ports.owners)
     del ports
     yield from _cages_exist(graph)
     # A plan's limits hold at its final size.
     if not graph.is_phase:
         yield from check_manager_ports(graph, fabric.manager_ports)
-    cages = _slots(count, links.a, links.a_cage, links.b, links.b_cage)
+    cages = slots_of(count, links.a, links.a_cage, links.b, links.b_cage)
     yield from _one_medium_to_a_cage(bill, cages)
     yield from _shared_modules(bill, cages)
     yield from _whole_cables(bill, cages)
     yield from _ends_are_the_devices(graph)
-    faults = check_cabling(bill, cages.of_lower_end, cages.of_upper_end)
+    faults = check_cabling(bill, cages)
     yield from as_notes(faults) if is_format_1 else faults
     for kind in bill.classes:
         yield from _mode_and_parts(graph, kind, fabric.media)
-
-
-def _slots(devices: int, lower: Ints, lower_slot: Ints, upper: Ints, upper_slot: Ints) -> _Slots:
-    last = np.full(devices, -1, lower_slot.dtype)
-    np.maximum.at(last, lower, lower_slot)
-    np.maximum.at(last, upper, upper_slot)
-    first = np.cumsum(last + 1) - last - 1
-    owners = np.repeat(np.arange(devices, dtype=np.int32), last + 1)
-    return _Slots(first[lower] + lower_slot, first[upper] + upper_slot, owners)
 
 
 def _cages_exist(graph: FabricGraph) -> Problems:
@@ -94,7 +63,7 @@ def check_manager_ports(graph: FabricGraph, wanted: int) -> Problems:
         yield f"fabric.manager_ports: the leaves have only {free:,} free ports"
 
 
-def _one_medium_to_a_cage(bill: Bill, cages: _Slots) -> Problems:
+def _one_medium_to_a_cage(bill: Bill, cages: Slots) -> Problems:
     plugs: dict[tuple[object, ...], int] = {}
     by_class = np.zeros((2, len(bill.classes)), np.int32)
     for index, kind in enumerate(bill.classes):
@@ -113,16 +82,17 @@ def _one_medium_to_a_cage(bill: Bill, cages: _Slots) -> Problems:
                 mode.lane_gbps,
             )
             by_class[side, index] = plugs.setdefault(plug, len(plugs))
-    owns = ~bill.graph.shares_module
-    cages = _Slots(cages.of_lower_end[owns], cages.of_upper_end[owns], cages.owners)
-    mixed = np.zeros_like(owns)
-    mixed[owns], plug_of_cage = cages.disagreeing(*by_class[:, bill.class_of_link[owns]])
+    shares = bill.graph.shares_module
+    owns = ~shares if shares.any() else slice(None)  # A slice copies nothing.
+    cages = Slots(cages.of_lower_end[owns], cages.of_upper_end[owns], cages.owners)
+    mixed = np.zeros_like(shares)
+    mixed[owns], plug_of_cage = cages.disagreeing(*by_class.take(bill.class_of_link[owns], 1))
     yield from at_links(bill.graph, mixed, "it shares a cage with another medium or mode")
     overfull = cages.uses() > np.array([plug[0] for plug in plugs] or [0])[plug_of_cage]
     yield from at_devices(bill.graph, overfull, "a cage has more links than ports", cages.owners)
 
 
-def _shared_modules(bill: Bill, cages: _Slots) -> Problems:
+def _shared_modules(bill: Bill, cages: Slots) -> Problems:
     """A manager's link that buys no upper transceiver finds a free socket in a host's."""
     shares = bill.graph.shares_module
     faulty, legs = np.zeros_like(shares), bill.graph.legs()[1] if shares.any() else shares
@@ -141,7 +111,7 @@ def _shared_modules(bill: Bill, cages: _Slots) -> Problems:
     yield from at_links(bill.graph, faulty, "its cage holds no such transceiver with a socket free")
 
 
-def _whole_cables(bill: Bill, cages: _Slots) -> Problems:
+def _whole_cables(bill: Bill, cages: Slots) -> Problems:
     """A cable's narrow end is one cage on one wide end, which has no more legs than the cable."""
     legs = np.array([0 if k.hookup.fiber else k.hookup.upper.legs for k in bill.classes], np.int32)
     ends = [kind.link_type.cabling.ends for kind in bill.classes]
