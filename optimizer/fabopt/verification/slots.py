@@ -33,8 +33,9 @@ def slots_of(count: int, lower: Ints, lower_slot: Ints, upper: Ints, upper_slot:
     last = np.full(count, -1, lower_slot.dtype)
     np.maximum.at(last, lower, lower_slot)
     np.maximum.at(last, upper, upper_slot)
-    first = np.cumsum(last + 1) - last - 1
-    owners = np.repeat(np.arange(count, dtype=np.int32), last + 1)
+    sizes = last.astype(np.int64) + 1
+    first = np.cumsum(sizes) - sizes
+    owners = np.repeat(np.arange(count, dtype=np.int32), sizes)
     return Slots(first[lower] + lower_slot, first[upper] + upper_slot, owners)
 
 
