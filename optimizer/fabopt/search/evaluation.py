@@ -18,7 +18,7 @@ from fabopt.structs import Ints
 
 ORDER_WORK = 600_000
 """What the best order of the jobs on one design may take, unless a search says."""
-LINK_S, SIDE_LINKS = 1.6e-6, 4
+LINK_S, SIDE_LINKS = 1.1e-6, 4
 
 
 @dataclass(frozen=True, eq=False)
