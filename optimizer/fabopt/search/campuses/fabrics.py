@@ -31,7 +31,7 @@ from fabopt.stopping import StoppingRule
 UNLIMITED_USD = 1e300
 """Still less than the floor of what cannot be built."""
 KEPT_PROBLEMS, KEPT_QUESTIONS = 8, 4
-QUESTION_WORK, ROOM_WORK = 8_000, 300_000
+IDEALS_WORK, QUESTION_WORK, ROOM_WORK = 3_000, 8_000, 300_000
 _SMALLEST_MODEL = ModelShape(layers=1, hidden=64, ffn_hidden=64, heads=1, vocab=64)
 _NO_TRAFFIC = Task(Job(model=_SMALLEST_MODEL, seq_len=1, global_batch=1, gpus=1), 0, None)
 """With this job, a campus may have any fabric that it could have with any other."""
@@ -205,6 +205,7 @@ class CampusFabrics:
         return self._known.get(self.twin(holding)) or _Known()
 
     def _find_ideals_s(self, holding: Holding) -> list[float]:
+        self._stop.count(IDEALS_WORK)
         try:
             return self._problem(holding).sizings[0].ideals_s
         except InputError:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 from fabopt.search.campuses.outlines import Outline, Outlines
 from fabopt.search.campuses.plan_listing import PlanListing, Split, node_splits
@@ -13,6 +13,8 @@ from fabopt.stopping import StoppingRule
 RANKED_OUTLINES, EVEN_SPLITS = 300, 40
 FILLS = 0.25, 0.5, 0.75, 1.0
 """Of the room that an even split leaves a campus, what one made for the jobs may take."""
+NEAR, NEAR_SHARE = 1.02, 0.5
+"""Plans go first that are so near their outline's score, and take so much of the room at most."""
 RANK_WORK, OUTLINE_WORK = 1_000, 30_000
 
 Rank = Callable[[Outline], tuple[float, ...]]
@@ -25,15 +27,24 @@ def likely_plans(
     listed = outlines.within(limit)
     while batch := list(islice(listed, RANKED_OUTLINES)):
         stop.count(RANK_WORK * len(batch))
+        put_off = []
         for outline in sorted(batch, key=rank):
             # A plan that only just reaches the limit leaves its fabrics no time.
-            roomy = (outline.least_score + limit) / 2
-            if plan := _first_plan(outline, roomy, stop) or _first_plan(outline, limit, stop):
+            near = outline.least_score + NEAR_SHARE * (limit - outline.least_score)
+            if plan := _first_plan(outline, min(near, outline.least_score * NEAR), stop):
+                yield plan
+            else:
+                put_off.append(outline)
+        for share, outline in product((NEAR_SHARE, 1), put_off):
+            near = outline.least_score + share * (limit - outline.least_score)
+            if plan := _first_plan(outline, near, stop):
                 yield plan
 
 
 def _first_plan(outline: Outline, limit: float, stop: StoppingRule) -> Plan | None:
     listing = PlanListing(outline, limit, stop, is_thorough=False)
+    if listing.is_empty:
+        return None
     for splits in (islice(node_splits(outline, stop), EVEN_SPLITS), _fitted_splits(listing)):
         with stop.allowing(OUTLINE_WORK):
             if plan := next(chain.from_iterable(map(listing.on, splits)), None):

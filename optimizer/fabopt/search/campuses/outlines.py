@@ -24,6 +24,7 @@ from fabopt.search.campuses.pacing import Exchange, Pacing, workload_of
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.campuses.whole_jobs import (
     allowance_s,
+    asked_run,
     beside,
     fewest_nodes,
     floors_beside,
@@ -32,13 +33,14 @@ from fabopt.search.campuses.whole_jobs import (
     whole_job_s,
     whole_run,
 )
+from fabopt.search.servers import ServerType
 from fabopt.search.sizing import PAST, Run, Sizing
-from fabopt.solution.campuses.spread import added_s
+from fabopt.solution.campuses.spread import Spread, added_s, part_of
 from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints, Table
 
 FIRST_BAND = 0.004
-BOUND_WORK, ROW_WORK, PACKINGS_WORK = 150, 0.5, 600
+BOUND_WORK, ROW_WORK, PACKINGS_WORK, STAGES_WORK = 150, 0.5, 600, 2_000
 
 
 class Way(NamedTuple):
@@ -153,6 +155,7 @@ class Outlines:
         self.sizings = [sizing for sizing in sizings if sizing.least_score < math.inf]
         self.packings = cache(self._packings)
         self._layouts, self.fewest_nodes = cache(_layouts_within), cache(fewest_nodes)
+        self.asked_run, self.stages_s = cache(asked_run), cache(self._stages_s)
 
     def within(self, limit: float) -> Iterator[Outline]:
         return (one for one in self._roughly_within(limit) if one.least_score <= limit)
@@ -270,6 +273,18 @@ class Outlines:
                 yield Way(
                     score, task, campuses, goodputs[row], group, layouts[row], senders_gbps[row]
                 )
+
+    def _stages_s(self, servers: ServerType, task: int, layout: Layout, stages: int) -> float:
+        """The least time of so many of a job's stages, as a job of their own."""
+        self._stop.count(STAGES_WORK)
+        spread = Spread(layout, "pp", {0: stages, 1: layout.pp - stages})
+        model = servers.scorers_of(task)[0].scorer.workload.model
+        try:
+            scorer = servers.scorer(part_of(servers.tasks[task].job, model, spread, 0))
+            pick = scorer.ideal(servers.most_nodes, spread.gpus(0))
+        except ValueError:
+            return math.inf
+        return pick.step_time_s if pick else math.inf
 
     def _packings(self, workload: Workload, layout: Layout) -> list[Packing]:
         self._stop.count(PACKINGS_WORK)

@@ -72,8 +72,12 @@ class Pacing:
         """With the most bandwidth. A quick look goes first."""
         if any(math.isinf(run.step_time_s) for run in self.floors):
             return False
-        roughly = self._score_with(self._crossings_s(self.site.most_gbps(self.spans)))
-        return roughly <= limit and self.least_score(self.most_steps) <= limit
+        is_near = self._score_with(self.least_crossings_s) <= limit
+        return is_near and self.least_score(self.most_steps) <= limit
+
+    @cached_property
+    def least_crossings_s(self) -> list[float]:
+        return self._crossings_s(self.site.most_gbps(self.spans))
 
     def _crossings_s(self, gbps: Mapping[Ends, float]) -> list[float]:
         times_s = [0.0] * len(self.floors)

@@ -1,14 +1,16 @@
 """Lists an outline's splits of the nodes, and the plans on each."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fabopt.fabric.long_haul.spans import Group
 from fabopt.search.campuses.outlines import Outline, Way
+from fabopt.search.campuses.pacing import FREE_NETWORK
 from fabopt.search.campuses.plans import Lie, Plan
 from fabopt.search.campuses.splits import in_proportion, splits
-from fabopt.search.sizing import Sizing
+from fabopt.search.sizing import PAST, Sizing
 from fabopt.solution.campuses.spread import Spread, share_step
 from fabopt.stopping import StoppingRule
 
@@ -57,8 +59,15 @@ class PlanListing:
     is_thorough: bool = True
     """If not, the jobs have only their likeliest sizes and shares."""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the jobs cannot lie fast enough even if every campus is full."""
+        rooms = self.outline.lister.site.rooms(self.outline.sizing.servers)
+        full = {c: min(rooms[c], self.outline.sizing.nodes) for c in self.outline.spans.campuses}
+        return next(self.lies(full), None) is None
+
     def every(self) -> Iterator[Plan]:
-        for split in node_splits(self.outline, self.stop):
+        for split in () if self.is_empty else node_splits(self.outline, self.stop):
             yield from self.on(split)
 
     def on(self, split: Sequence[int]) -> Iterator[Plan]:
@@ -84,9 +93,28 @@ class PlanListing:
         way, sizing = self.outline.ways[first], self.outline.sizing
         tasks = sizing.in_standard_order(sizing.scenarios[first])
         for whole, left in self._homes(way, [t for t in tasks if t != way.task], active):
-            for lie in self._own_lies(way, whole, left):
-                for later in self.lies(active, first + 1):
-                    yield lie, *later
+            for lie in self._own_lies(way, whole, left) if self._may_reach(way, whole, 0) else ():
+                if self._may_reach(way, whole, self._slowest_stages_s(way, lie.spread)):
+                    yield from ((lie, *later) for later in self.lies(active, first + 1))
+
+    def _may_reach(self, way: Way, whole: Homes, own_s: float) -> bool:
+        """Beside these jobs, if the way's own takes at least so long before it crosses."""
+        sizing, pacing = self.outline.sizing, self.outline.pacing
+        self.stop.count(SPLIT_WORK)
+        floors = list(pacing.floors)
+        for task, (_, nodes) in whole.items():
+            floors[task] = self.outline.lister.asked_run(sizing, task, nodes)
+        own = floors[way.task]
+        time_s = max(own.step_time_s, own_s) + pacing.least_crossings_s[way.task]
+        floors[way.task] = own._replace(step_time_s=time_s)
+        return sizing.score(floors, FREE_NETWORK) <= min(self.limit * PAST, sys.float_info.max)
+
+    def _slowest_stages_s(self, way: Way, spread: Spread | None) -> float:
+        """A campus's stages may be slower than the whole job, as they take whole rounds."""
+        if spread is None or spread.group == "dp":
+            return 0.0
+        part = self.outline.sizing.servers, way.task, spread.layout
+        return max(self.outline.lister.stages_s(*part, share) for share in spread.shares.values())
 
     def _homes(
         self, way: Way, tasks: Sequence[int], left: dict[int, int]
@@ -117,7 +145,7 @@ class PlanListing:
         return list(dict.fromkeys((most, fastest.nodes, *others)))
 
     def _own_lies(self, way: Way, whole: Homes, left: dict[int, int]) -> Iterator[Lie]:
-        nodes, sizing = [left[campus] for campus in way.campuses], self.outline.sizing
+        nodes = [left[campus] for campus in way.campuses]
         if not all(nodes):
             return
         if way.group is None:

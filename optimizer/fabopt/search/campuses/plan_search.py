@@ -162,7 +162,8 @@ class PlanSearch:
             self._stop.count(RANK_WORK)
             spans_usd = outline.pacing.lit(outline.pacing.fewest_steps(self.limit)).usd
             key = outline.sizing, outline.spans.campuses
-            groups.setdefault(key, []).append(_Priced(spans_usd, self._listing(outline)))
+            if not (listing := self._listing(outline)).is_empty:
+                groups.setdefault(key, []).append(_Priced(spans_usd, listing))
             self._seek_out_of_turn(until_first)
             if until_first and self.best:
                 return
@@ -304,7 +305,8 @@ class PlanSearch:
         sizing = plan.outline.sizing
         most_usd = self._most_usd(sizing) - spans_usd
         floor_usd = floor_by_turns_usd(self._fabrics, asked, most_usd, effort)
-        for holding, _ in asked if floor_usd > most_usd and not self.best else ():
+        has_time = all(min(limits, default=1) >= 1 for _, limits in asked)
+        for holding, _ in asked if floor_usd > most_usd and has_time and not self.best else ():
             self._fabrics.learn_room(holding, sizing)
         return sizing.servers_usd + spans_usd + floor_usd
 

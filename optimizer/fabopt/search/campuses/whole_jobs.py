@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fabopt.objectives import FAR
+from fabopt.performance.strip import Strip
 from fabopt.search.campuses.pacing import FREE_NETWORK, first_step
 from fabopt.search.sizing import Run, Sizing
 from fabopt.structs import Ints
@@ -22,8 +23,18 @@ def whole_job_s(sizing: Sizing, task: int, nodes: int) -> float:
 
 
 def whole_run(sizing: Sizing, task: int, nodes: int) -> Run:
-    """With the goodput that makes it as useful as any run on so many nodes can be."""
-    time_s = whole_job_s(sizing, task, nodes)
+    return _run(sizing, task, whole_job_s(sizing, task, nodes))
+
+
+def asked_run(sizing: Sizing, task: int, nodes: int, cutoff_s: float = math.inf) -> Run:
+    """If it asks for the GPUs of so many nodes. It may be given more nodes to spread them over."""
+    scorer = sizing.servers.scorers_of(task)[0].scorer
+    pick = scorer.fastest(Strip(sizing.active_nodes, nodes * sizing.servers.node.gpus), cutoff_s)
+    return _run(sizing, task, max(pick.step_time_s, sizing.ideals_s[task]) if pick else math.inf)
+
+
+def _run(sizing: Sizing, task: int, time_s: float) -> Run:
+    """With the goodput that makes it as useful as any run of that time can be."""
     return Run(None, time_s, min(time_s / sizing.ideal_runs[task].useful_step_s, 1))
 
 
@@ -53,11 +64,14 @@ def allowance_s(sizing: Sizing, task: int, limit: float) -> float:
 
 
 def fewest_nodes(sizing: Sizing, task: int, limit: float) -> int:
-    """With which it could keep to a score."""
-    cutoff_s, ideal = allowance_s(sizing, task, limit), sizing.servers.scorers_of(task)[0].ideal
+    """That it must ask for to keep to a score."""
+    cutoff_s = allowance_s(sizing, task, limit)
     if cutoff_s > MOST_SHRINKING * sizing.ideals_s[task]:
         return 1
-    return first_step(sizing.allotments[task], lambda n: ideal.fastest(n, cutoff_s) is not None)
+    return first_step(
+        sizing.allotments[task],
+        lambda n: asked_run(sizing, task, n, cutoff_s).step_time_s < math.inf,
+    )
 
 
 def rooms_left(rooms: Sequence[int], campuses: Sequence[int], sizes: Sequence[int]) -> Ints:
