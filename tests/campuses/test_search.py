@@ -70,7 +70,7 @@ def test_every_split_comes_once_in_the_order_of_its_floor(campuses):
     (sizing,), site = proof.problem.sizings, proof.site
     *_, spans = site.campus_sets(sizing)
     outline = Outline(Outlines(site, [sizing], proof.stop), sizing, spans, ())
-    parts, rooms = [Splits.of(proof.fabrics, outline, proof.stop)], site.rooms(sizing.servers)
+    parts, rooms = Splits.of(proof.fabrics, outline, proof.stop), site.rooms(sizing.servers)
     floors = [proof.fabrics.bare_prices(one).floors_usd for one, _ in parts[0].bare(rooms)]
     for own, room in zip(floors, rooms, strict=True):
         own |= {nodes: nodes * rng.uniform(1e5, 2e5) for nodes in range(1, room + 1)}
@@ -83,6 +83,56 @@ def test_every_split_comes_once_in_the_order_of_its_floor(campuses):
         least = min(parts, key=Splits.cheapest)
         assert least.cheapest() == (pytest.approx(usd), split)
         parts = [*(one for one in parts if one is not least), *least.without(split)]
+
+
+def test_with_no_job_any_one_campus_may_take_what_the_others_leave():
+    halls = [
+        {"name": f"c{n}", "campus": f"c{n}", "position_m": [20_000 * n, 0], "power_kw": 9_000}
+        for n in range(3)
+    ]
+    compute = TWO["compute"] | {"gpus": 8 * 2001}
+    proof = proof_of({"site": {"halls": halls}, "compute": compute})
+    (sizing,), site = proof.problem.sizings, proof.site
+    *_, spans = site.campus_sets(sizing)
+    outline = Outline(Outlines(site, [sizing], proof.stop), sizing, spans, ())
+    parts, room = Splits.of(proof.fabrics, outline, proof.stop), site.rooms(sizing.servers)[0]
+    cheap = room, 2001 - room - 7 * 90, 7 * 90
+    floors_usd = proof.fabrics.bare_prices(parts[0].bare(cheap)[0][0]).floors_usd
+    floors_usd |= {nodes: 1e6 * (nodes not in cheap) + 1e8 for nodes in range(1, room + 1)}
+    found = [part.cheapest() for part in parts]
+    assert [(usd, sorted(split)) for usd, split in found] == [(3e8, sorted(cheap))] * 3
+
+
+@pytest.mark.parametrize("objective", ["cost", "cost_per_token"])
+def test_a_long_span_that_is_owned_undercuts_two_short_ones(objective):
+    halls = [{"name": n, "campus": n, "power_kw": 80 if n == "b" else 205} for n in "abc"]
+    spans = [
+        {"from": one, "to": other, "km": km, "lease_usd_per_km": usd}
+        for one, other, km, usd in [("a", "b", 20, 2e4), ("b", "c", 21, 2e4), ("a", "c", 30, 0)]
+    ]
+    data = TWO | {"site": {"halls": halls, "spans": spans}, "objective": objective}
+    data |= {"compute": TWO["compute"] | {"gpus": 304}, "max_slowdown": 1.5}
+    data |= {"jobs": [TWO["jobs"][0] | {"gpus": 256}], "budget": {"network_usd": 3_100_000}}
+    (proof := proof_of(data)).run(is_brief=True)
+    assert proof.best and proof.least_score <= proof.best.score
+
+
+def test_a_job_may_spread_over_more_racks_than_its_gpus_fill():
+    job = {"model": "deepseek-v3", "seq_len": 4096, "global_batch": 4096, "gpus": 1024}
+    halls = [hall | {"power_kw": 2500} for hall in TWO["site"]["halls"]]
+    data = {"compute": {"node": "gb200-nvl72", "gpus": 2304, "spare_nodes": 0}}
+    data |= {"site": {"halls": halls}, "jobs": [job | {"name": name} for name in "xy"]}
+    solution = fabopt.solve(fabopt.parse_instance(data | {"objective": "cost"}), gap=0.5)
+    assert [job.gpus for job in solution.jobs] == [1024, 1024]
+
+
+def test_spares_go_to_the_campus_whose_islands_leave_them_open():
+    halls = [hall | {"power_kw": 240} for hall in TWO["site"]["halls"]]
+    islands = [{"hall": "a", "nodes": 18}, {"hall": "b", "nodes": 16, "spare_nodes": 0}]
+    changes = {"compute": TWO["compute"] | {"spare_nodes": 2}, "site": {"halls": halls}}
+    changes["fabric"] = TWO["fabric"] | {"islands": islands}
+    solution = fabopt.solve(fabopt.parse_instance(TWO | changes))
+    assert [campus.compute.spare_nodes for campus in solution.campuses] == [2, 0]
 
 
 def test_jobs_that_cannot_share_the_campuses_are_proven_infeasible():
@@ -101,6 +151,7 @@ def test_the_search_scores_failures_as_the_solution_does(objective):
     assert [bool(job.crossing) for job in solution.jobs] == [True, False]
     value = proof.problem.objective.value_at(proof.best.score, proof.best.total_usd)
     assert solution.objective == pytest.approx(value, rel=1e-6) and fabopt.verify(solution)
+    assert proof.least_score < proof.best.score
 
 
 def test_a_token_is_cheapest_on_the_design_that_is_made_for_that():

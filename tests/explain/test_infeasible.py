@@ -122,6 +122,14 @@ CASES = {
         {"jobs[0].layout.dp"},
         "dp must divide global_batch",
     ),
+    "spares in islands": (
+        cluster(
+            compute={"node": "dgx-h100", "gpus": 64, "spare_nodes": 2},
+            fabric={"islands": [{"nodes": 10, "spare_nodes": 1}]},
+        ),
+        {"fabric.islands"},
+        "with 1 named as spare",
+    ),
     "islands": (
         cluster(fabric={"islands": [{"nodes": 10}]}),
         {"fabric.islands"},

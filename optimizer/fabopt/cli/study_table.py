@@ -60,7 +60,7 @@ def show_errors(study: Study) -> None:
 def show_ending(study: Study) -> None:
     if study.stopped_by and study.kind == "frontier":
         cause = "Interrupted" if study.stopped_by == "interrupt" else "Stopped at the time limit"
-        click.echo(f"{cause}: there may be faster designs.", err=True)
+        click.echo(f"{cause}: there may be more points.", err=True)
     elif study.stopped_by:
         resumes = study.saved_to or study.kind == "batch"
         click.echo(

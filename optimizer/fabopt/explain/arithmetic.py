@@ -52,10 +52,11 @@ def _fewest(problem: Problem) -> list[Sizing]:
 def _islands(problem: Problem) -> Iterator[str]:
     if islands := problem.instance.fabric.islands:
         nodes = sum(island.nodes for island in islands)
-        node = problem.servers[0].node
+        node, spares = problem.servers[0].node, sum(island.spare_nodes or 0 for island in islands)
         yield (
             f"The nodes of fabric.islands add up to {nodes:,} ({nodes * node.gpus:,} GPUs of "
-            f"{node.name}), which is not compute.gpus with its spare nodes."
+            f"{node.name}), with {spares:,} named as spare. That is not compute.gpus with its "
+            "spare nodes."
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fabopt.catalog.catalog import Catalog
 from fabopt.explain.explained import explained_solution, fields_without_design
-from fabopt.explain.span_limits import span_findings, why_no_design
+from fabopt.explain.span_limits import span_findings, why_no_design, why_unproven
 from fabopt.fabric.design import Design
 from fabopt.fabric.long_haul.equipment import LitRoute
 from fabopt.instance.instance import Instance
@@ -48,9 +48,10 @@ def site_solution(proof: SiteProof, instance: Instance, stopped_by: Stop | None)
     fields |= {"status": claim.status, "bound": claim.bound, "gap": claim.gap}
     fields |= {"campuses": campuses, "catalog": catalog}
     own = (f"On {one.name}: {text}" for one in campuses for text in one.explanation.summary)
+    findings = *span_findings(proof, best), *why_unproven(proof, claim.status)
     solution = Solution(
         search=search.model_copy(update={"cost_bound_usd": claim.cost_bound_usd}),
-        explanation=Explanation(summary=(*span_findings(proof, best), *own)),
+        explanation=Explanation(summary=(*findings, *own)),
         **fields,
     )
     return checked_site(solution, sizing.ideals_s)

@@ -10,6 +10,7 @@ from fabopt.search.campuses.site_design import SiteDesign
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.campuses.site_proof import SiteProof
 from fabopt.search.sizing import Sizing
+from fabopt.solution.blocks import Status
 from fabopt.solution.campuses.spread import added_s
 from fabopt.solution.explanation import Explanation
 from fabopt.wording import bandwidth, counted, money, percent, seconds
@@ -50,6 +51,14 @@ def span_findings(proof: SiteProof, best: SiteDesign) -> Iterator[str]:
             )
 
 
+def why_unproven(proof: SiteProof, status: Status) -> Iterator[str]:
+    if status == "feasible" and proof.problem.objective.counts_failures:
+        yield (
+            "On several campuses the bound leaves out the networks' failures and power, and what "
+            "the fabrics add to a step. Much of the gap may be that."
+        )
+
+
 def why_no_design(proof: SiteProof) -> Explanation:
     conflict, text = _cause(proof)
     return Explanation(summary=(text,), conflict=conflict if proof.is_infeasible else ())
@@ -86,10 +95,14 @@ def _cause(proof: SiteProof) -> tuple[tuple[str, ...], str]:
             f"`max_slowdown` is {instance.max_slowdown:g}."
         )
         return ("max_slowdown", "site.spans"), text
+    if not instance.has_workload:
+        named = " and ".join(f"`{name}`" for name in (*budgets, "site.halls"))
+        text = f"The servers and their networks keep to {named}, but not with the spans' routers."
+        return (*budgets, "site.spans", "site.halls[*]"), text
     limits = (*budgets, *["max_slowdown"] * proof.problem.objective.minimizes_capital)
     within = f" within {' and '.join(f'`{name}`' for name in limits)}" if limits else ""
     text = (
-        f"The servers fit, but no way was found to run the jobs on them{within}. Each campus "
+        f"The servers fit, but there is no way to run the jobs on them{within}. Each campus "
         "must hold whole replicas or whole stages, and its routers; only one job may cross."
     )
     return (*limits, "jobs", "site.halls[*]"), text

@@ -103,10 +103,14 @@ class ServerType:
 
     def sizes(self) -> Iterator[tuple[int, int]]:
         """Active and spare nodes."""
-        pinned_nodes = sum(island.nodes for island in self.instance.fabric.islands or ())
+        islands = self.instance.fabric.islands or ()
+        pinned_nodes = sum(island.nodes for island in islands)
+        placed = sum(island.spare_nodes or 0 for island in islands)
+        open_nodes = sum(island.nodes for island in islands if island.spare_nodes is None)
         for active in self._active_counts():
             for spares in self._spare_counts(active, pinned_nodes):
-                if pinned_nodes in (0, active + spares):
+                is_held = pinned_nodes == active + spares and 0 <= spares - placed <= open_nodes
+                if is_held or not islands:
                     yield active, spares
 
     def spares_to_settle(self, active: int) -> tuple[int, int] | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import pairwise, permutations, product
 from typing import Literal, NamedTuple
@@ -45,12 +45,15 @@ class SpanMap:
     def is_connected(self) -> bool:
         return all(delay_s < math.inf for delay_s, _ in self._paths.values())
 
-    def needed(self, loads: Iterable[Load]) -> list[Ends]:
+    def needed(
+        self, loads: Iterable[Load], length: Callable[[Ends], float] | None = None
+    ) -> list[Ends]:
         """Those that carry a load or are pinned, and then the shortest that join the rest."""
+        length = length or self._delay_s
         spans = {span for load in loads for span in load.by_span}
         spans |= {span for span, routes in self.routes.items() if any(r.span.gbps for r in routes)}
         part = {campus: campus for campus in self.campuses}
-        for span in sorted(self.routes, key=lambda span: (span not in spans, self._delay_s(span))):
+        for span in sorted(self.routes, key=lambda span: (span not in spans, length(span))):
             one, other = part[span[0]], part[span[1]]
             if one != other:
                 spans.add(span)

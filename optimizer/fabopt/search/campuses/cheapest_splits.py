@@ -22,6 +22,7 @@ from fabopt.search.campuses.cost_floors import (
 from fabopt.search.campuses.fabrics import CampusFabrics, Effort, no_limits
 from fabopt.search.campuses.outlines import Outline, Outlines
 from fabopt.search.campuses.plan_listing import Split, node_splits, size_step, spares_of
+from fabopt.search.campuses.splits import least_sum
 from fabopt.search.line.next_fills import CENT
 from fabopt.solution.campuses.holding import Holding
 from fabopt.stopping import StoppingRule
@@ -29,8 +30,7 @@ from fabopt.structs import Floats
 
 DOUBTFUL_SHARE = 0.95
 """Of a size's likely price. So much is soon ruled out."""
-EVEN_SPLITS = 3
-SPLIT_WORK, SIZE_WORK, SUM_WORK = 200, 3, 0.001
+FIRST_SPLITS = 3
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,22 @@ class Splits:
     outline: Outline
     stop: StoppingRule
     ranges: tuple[range, ...]
+    free: int
+    """The place of the campus whose size need not be a multiple of the step."""
 
     @classmethod
-    def of(cls, fabrics: CampusFabrics, outline: Outline, stop: StoppingRule) -> "Splits":
+    def of(cls, fabrics: CampusFabrics, outline: Outline, stop: StoppingRule) -> list["Splits"]:
+        """All of an outline's campuses."""
         fewest, end = outline.lister.site.fewest_nodes, outline.sizing.nodes + 1
-        ranges = (range(fewest[campus] or 1, end) for campus in outline.spans.campuses)
-        return cls(fabrics, outline, stop, tuple(ranges))
+        ranges = tuple(range(fewest[campus] or 1, end) for campus in outline.spans.campuses)
+        places = range(len(ranges) if size_step(outline.sizing) > 1 else 1)
+        return [cls(fabrics, outline, stop, ranges, free) for free in places]
+
+    @property
+    def spans_usd(self) -> float:
+        """At least."""
+        outline = self.outline
+        return outline.lister.site.least_spans_usd(outline.sizing.servers, outline.spans)
 
     def cheapest(self) -> tuple[float, Split]:
         """With its floor, which is inf if none can be built."""
@@ -58,19 +68,8 @@ class Splits:
         left = self.outline.sizing.nodes - sum(lows)
         if left < 0 or any(low > high for low, high in zip(lows, highs, strict=True)):
             return math.inf, ()
-        self.stop.count(SPLIT_WORK)
-        tables = [table[: left + 1] for table in self._tables_usd(lows, highs)]
-        sums = [np.pad(tables[0], (0, left + 1 - len(tables[0])), constant_values=math.inf)]
-        for table in tables[1:-1]:
-            sums.append(self._least_sums(sums[-1], table))
-        extras, floors_usd = [], []
-        for table, earlier in zip(tables[:0:-1], sums[::-1], strict=False):
-            totals_usd = table[: left + 1] + earlier[left::-1][: len(table)]
-            extras.append(int(totals_usd.argmin()))
-            floors_usd.append(totals_usd.min())
-            left -= extras[-1]
-        split = tuple(low + more for low, more in zip(lows, [left, *extras[::-1]], strict=True))
-        return float([*floors_usd, sums[0][left]][0]), split
+        usd, extras = least_sum(list(self._tables_usd(lows, highs)), left, self.stop)
+        return usd, tuple(low + more for low, more in zip(lows, extras, strict=True))
 
     def without(self, split: Split) -> Iterator["Splits"]:
         """All the others, in parts."""
@@ -92,15 +91,16 @@ class Splits:
         """One step for its sizes. False if they have no more to give."""
         if self.glance(split, most_usd):
             return True
-        floor_usd = sum(
-            self.fabrics.bare_prices(one).floor_usd(one.nodes) for one, _ in self.bare(split)
-        )
+        prices = self.fabrics.bare_prices
+        floor_usd = sum(prices(one).floor_usd(one.nodes) for one, _ in self.bare(split))
         return self.close_floor_usd(split, most_usd, effort) > floor_usd + CENT
 
     def glance(self, split: Split, most_usd: float) -> bool:
-        """Gives a quick floor to its sizes that have none. False if all have one."""
+        """Gives a quick floor to its sizes that have none. False if that has told nothing."""
+        if is_unlimited(most_usd):
+            return False
         is_new = False
-        for holding, limits in () if is_unlimited(most_usd) else self.bare(split):
+        for holding, limits in self.bare(split):
             prices = self.fabrics.bare_prices(holding)
             if holding.nodes not in prices.floors_usd:
                 share_usd = most_usd * holding.nodes / sum(split) + CENT
@@ -110,30 +110,25 @@ class Splits:
         return is_new
 
     def close_floor_usd(self, split: Split, most_usd: float, effort: Effort) -> float:
-        """Where it cannot be built at all, the campuses' room is learnt."""
         asked = self.bare(split)
         floor_usd = floor_by_turns_usd(self.fabrics, asked, most_usd, effort)
-        for holding, limits in asked if floor_usd > most_usd else ():
-            if self.fabrics.floor_usd(holding, limits) == math.inf:
+        if floor_usd > most_usd:
+            for holding, _ in asked:
                 self.fabrics.learn_room(holding, self.outline.sizing)
         return floor_usd
 
     def _tables_usd(self, lows: list[int], highs: list[int]) -> Iterator[Floats]:
-        step = size_step(self.outline.sizing)
+        """By campus, the floors from its lowest size up."""
+        site, step = self.outline.lister.site, size_step(self.outline.sizing)
         for index, (holding, _) in enumerate(self.bare(highs)):
-            low, high = lows[index], highs[index]
-            table = self.fabrics.bare_prices(holding).table_usd(high)[low:]
-            if index and step > 1:
-                table[1:-1][np.arange(low + 1, high) % step > 0] = math.inf
-            yield table
-
-    def _least_sums(self, earlier: Floats, table: Floats) -> Floats:
-        """By the nodes of both together."""
-        sums = np.full(len(earlier), math.inf)
-        for nodes in np.flatnonzero(table < math.inf).tolist():
-            self.stop.count(SIZE_WORK + SUM_WORK * len(sums))
-            np.minimum(sums[nodes:], earlier[: len(sums) - nodes] + table[nodes], out=sums[nodes:])
-        return sums
+            sizes = np.arange(lows[index], highs[index] + 1)
+            ends = (
+                site.fewest_nodes[holding.campus] or 1,
+                site.rooms(self.outline.sizing.servers)[holding.campus],
+            )
+            is_tried = (index == self.free) | (sizes % step == 0) | np.isin(sizes, ends)
+            table = self.fabrics.bare_prices(holding).table_usd(highs[index])
+            yield np.where(is_tried, table[sizes], math.inf)
 
 
 def may_house(
@@ -143,10 +138,11 @@ def may_house(
     site = outlines.site
     for sizing, spans in ((s, spans) for s in outlines.sizings for spans in site.campus_sets(s)):
         outline = Outline(outlines, sizing, spans, ())
-        most_usd = allowed_usd(budget, sizing) - outline.pacing.lit(1).usd
-        if split := _housing(Splits.of(fabrics, outline, stop), most_usd):
-            site.housed |= {} if is_unlimited(most_usd) else {spans.campuses: split}
-            return True
+        for splits in Splits.of(fabrics, outline, stop):
+            most_usd = allowed_usd(budget, sizing) - splits.spans_usd
+            if split := _housing(splits, most_usd):
+                site.housed |= {} if is_unlimited(most_usd) else {spans.campuses: split}
+                return True
     return False
 
 
@@ -157,7 +153,7 @@ def _housing(splits: Splits, most_usd: float) -> Split | None:
         is_possible = splits.close_floor_usd(split, most_usd, effort) <= most_usd
         return is_possible and can_afford(splits.fabrics, splits.bare(split), most_usd)
 
-    for split in islice(node_splits(splits.outline, splits.stop), EVEN_SPLITS):
+    for split in islice(node_splits(splits.outline, splits.stop), FIRST_SPLITS):
         if fits(split):
             return split
     parts = [splits]

@@ -85,13 +85,15 @@ class FailureBound:
             yield paced, None
             return
         for spans in self._site.campus_sets(sizing):
-            splits = Splits.of(self._fabrics, Outline(outlines, sizing, spans, ()), self._stop)
-            yield paced, partial(self._by_price, splits, paced, 0.0)
+            for splits in Splits.of(
+                self._fabrics, Outline(outlines, sizing, spans, ()), self._stop
+            ):
+                yield paced, partial(self._by_price, splits, paced, 0.0)
 
     def _by_price(
         self, splits: Splits, paced: float, known_usd: float, limit: float
     ) -> Iterator[tuple[float, Refinement | None]]:
-        sizing, spans_usd = splits.outline.sizing, splits.outline.pacing.lit(1).usd
+        sizing, spans_usd = splits.outline.sizing, splits.spans_usd
         budget_usd = allowed_usd(self._budget, sizing) - spans_usd
         usd, split = splits.cheapest()
         if usd > budget_usd:

@@ -94,10 +94,10 @@ class FailureSearch:
         """Those of one more plan. They keep to the budget."""
         if best.score * NOTABLE < self._model.score:
             self._model, self._plans = best, self._promising(best)
-        plan = next(self._plans, None)
-        self.is_finished = plan is None
-        for steps in self._bandwidths(plan.pacing, best) if plan else ():
-            assert plan
+        if (plan := next(self._plans, None)) is None:
+            self.is_finished = True
+            return
+        for steps in self._bandwidths(plan.pacing, best):
             yield from self._designs(plan, steps)
 
     def _promising(self, model: SiteDesign) -> Iterator[Plan]:

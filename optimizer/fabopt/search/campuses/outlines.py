@@ -14,6 +14,7 @@ from typing import NamedTuple, cast, get_args
 import numpy as np
 
 from fabopt.fabric.long_haul.spans import Group, SpanMap
+from fabopt.instance.instance import MAX_GPUS
 from fabopt.instance.job import Layout
 from fabopt.objectives import FAR
 from fabopt.performance.crossing import Packing, packings_of
@@ -40,7 +41,8 @@ from fabopt.stopping import StoppingRule
 from fabopt.structs import Floats, Ints, Table
 
 FIRST_BAND = 0.004
-BOUND_WORK, ROW_WORK, PACKINGS_WORK, STAGES_WORK = 150, 0.5, 600, 2_000
+SET_WORK, BOUND_WORK, ROW_WORK = 8, 150, 0.5
+PACKINGS_WORK, STAGES_WORK = 600, 2_000
 
 
 class Way(NamedTuple):
@@ -230,9 +232,16 @@ class Outlines:
                 and (score := score_with(sizing, floors, task, useful_s)) <= high
             ):
                 yield Way(score, task, (campus,))
+        gpus = gpus_of(self._layouts(sizing, task, high)[0]).min(initial=2 * MAX_GPUS)
         for count in range(2, len(spans.campuses) + 1):
-            for campuses, group in product(combinations(spans.campuses, count), get_args(Group)):
-                yield from self._crossing_ways(sizing, spans, task, campuses, group, high, lefts)
+            for campuses in combinations(spans.campuses, count):
+                self._stop.count(SET_WORK)
+                if lefts[:, campuses].sum(axis=1).max() * sizing.servers.node.gpus < gpus:
+                    continue
+                for group in get_args(Group):
+                    yield from self._crossing_ways(
+                        sizing, spans, task, campuses, group, high, lefts
+                    )
 
     def _crossing_ways(
         self,
@@ -283,7 +292,7 @@ class Outlines:
             scorer = servers.scorer(part_of(servers.tasks[task].job, model, spread, 0))
             pick = scorer.ideal(servers.most_nodes, spread.gpus(0))
         except ValueError:
-            return math.inf
+            return math.inf  # So few layers are no model, or do not fit in memory.
         return pick.step_time_s if pick else math.inf
 
     def _packings(self, workload: Workload, layout: Layout) -> list[Packing]:

@@ -15,7 +15,7 @@ from fabopt.solution.campuses.spread import Spread, share_step
 from fabopt.stopping import StoppingRule
 
 JOBLESS_SIZES = 256
-SPLIT_WORK, PLAN_WORK = 15, 400
+STEP_WORK, PLAN_WORK = 15, 400
 
 Split = tuple[int, ...]
 """The nodes of each campus in use, spares included."""
@@ -24,7 +24,7 @@ Homes = dict[int, tuple[int, int]]
 
 
 def size_step(sizing: Sizing) -> int:
-    """The nodes of all campuses but the first are a multiple of this."""
+    """The nodes of all campuses but one are a multiple of this, or their fewest or most."""
     return 1 if sizing.tasks else max(sizing.nodes // JOBLESS_SIZES, 1)
 
 
@@ -36,7 +36,7 @@ def node_splits(outline: Outline, stop: StoppingRule) -> Iterator[Split]:
     most = [min(rooms[campus], sizing.nodes) for campus in campuses]
     aims = outline.lister.site.housed.get(campuses) or most
     for split in splits(sizing.nodes, most, aims, size_step(sizing), fewest):
-        stop.count(SPLIT_WORK)
+        stop.count(STEP_WORK)
         stop.check()
         if all(n <= rooms[c] for c, n in zip(campuses, split, strict=True)):
             yield split
@@ -45,7 +45,8 @@ def node_splits(outline: Outline, stop: StoppingRule) -> Iterator[Split]:
 def spares_of(outline: Outline, split: Sequence[int]) -> dict[int, int]:
     """Those that no pin places are dealt out by the campuses' nodes."""
     site, campuses = outline.lister.site, outline.spans.campuses
-    dealt = in_proportion(outline.sizing.spare_nodes - site.pinned_spares.total(), split)
+    sizes = [nodes * (c in site.take_spares) for c, nodes in zip(campuses, split, strict=True)]
+    dealt = in_proportion(outline.sizing.spare_nodes - site.pinned_spares.total(), sizes)
     return {c: site.pinned_spares[c] + more for c, more in zip(campuses, dealt, strict=True)}
 
 
@@ -67,8 +68,9 @@ class PlanListing:
         return next(self.lies(full), None) is None
 
     def every(self) -> Iterator[Plan]:
-        for split in () if self.is_empty else node_splits(self.outline, self.stop):
-            yield from self.on(split)
+        if not self.is_empty:
+            for split in node_splits(self.outline, self.stop):
+                yield from self.on(split)
 
     def on(self, split: Sequence[int]) -> Iterator[Plan]:
         spares = spares_of(self.outline, split)
@@ -77,11 +79,7 @@ class PlanListing:
             self.stop.count(PLAN_WORK)
             self.stop.check()
             plan = Plan(self.outline, active, spares, lies)
-            try:
-                pacing = plan.pacing
-            except ValueError:
-                continue
-            if pacing.may_reach(self.limit):
+            if plan.pacing.may_reach(self.limit):
                 self.stop.count(2 * PLAN_WORK)
                 yield plan
 
@@ -93,14 +91,16 @@ class PlanListing:
         way, sizing = self.outline.ways[first], self.outline.sizing
         tasks = sizing.in_standard_order(sizing.scenarios[first])
         for whole, left in self._homes(way, [t for t in tasks if t != way.task], active):
-            for lie in self._own_lies(way, whole, left) if self._may_reach(way, whole, 0) else ():
+            if not self._may_reach(way, whole, 0):
+                continue
+            for lie in self._own_lies(way, whole, left):
                 if self._may_reach(way, whole, self._slowest_stages_s(way, lie.spread)):
                     yield from ((lie, *later) for later in self.lies(active, first + 1))
 
     def _may_reach(self, way: Way, whole: Homes, own_s: float) -> bool:
         """Beside these jobs, if the way's own takes at least so long before it crosses."""
         sizing, pacing = self.outline.sizing, self.outline.pacing
-        self.stop.count(SPLIT_WORK)
+        self.stop.count(STEP_WORK)
         floors = list(pacing.floors)
         for task, (_, nodes) in whole.items():
             floors[task] = self.outline.lister.asked_run(sizing, task, nodes)
@@ -120,7 +120,7 @@ class PlanListing:
         self, way: Way, tasks: Sequence[int], left: dict[int, int]
     ) -> Iterator[tuple[Homes, dict[int, int]]]:
         """A campus for each of these jobs, and the nodes that are then left on each."""
-        self.stop.count(SPLIT_WORK)
+        self.stop.count(STEP_WORK)
         self.stop.check()
         if not tasks:
             yield {}, left

@@ -102,7 +102,8 @@ class PlanSearch:
     def find_any(self, prefers_fast: bool = False) -> None:
         """Goes on until there is a design, or proof that there is none."""
         self.try_likely(prefers_fast)
-        if self._has_budget and not self.best:
+        is_by_price = self._has_budget or not self._outlines.site.instance.has_workload
+        if is_by_price and not self.best:
             self._branch_and_bound(until_first=True)
         elif not self.best:
             listings = map(self._listing, self._outlines.within(self.limit))
@@ -169,9 +170,9 @@ class PlanSearch:
                 return
         for (sizing, _), group in groups.items():
             group.sort(key=lambda one: one.spans_usd)
-            splits = Splits.of(self._fabrics, group[0].listing.outline, self._stop)
             floor_usd = sizing.servers_usd + group[0].spans_usd
-            self._push(floor_usd, partial(self._bound_splits, group, splits))
+            for splits in Splits.of(self._fabrics, group[0].listing.outline, self._stop):
+                self._push(floor_usd, partial(self._bound_splits, group, splits))
         self._expand_all(until_first, is_whole=True)
         self.is_finished = not self._open
 
@@ -194,7 +195,7 @@ class PlanSearch:
         is_due = self._likely_work < LIKELY_SHARE * (self._stop.work - self._first_work)
         if is_due and not (until_first and self.best):
             started = self._stop.work
-            for plan in islice(self._likely_plans, 1):
+            if plan := next(self._likely_plans, None):
                 self._try_shares(plan, until_first)
             self._likely_work += self._stop.work - started
 
@@ -225,9 +226,9 @@ class PlanSearch:
         listing = group[first].listing
         if not self._is_closed(sizing := listing.outline.sizing, floor_usd):
             self._list_plans(sizing, listing.on(split), True, floor_usd)
-            for spans_usd, _ in group[first + 1 : first + 2]:
+            if first + 1 < len(group):
                 rest = partial(self._list_outlines, group, first + 1, split, bare_usd)
-                self._push(max(bare_usd + spans_usd, floor_usd), rest)
+                self._push(max(bare_usd + group[first + 1].spans_usd, floor_usd), rest)
 
     def _list_plans(
         self, sizing: Sizing, plans: Iterator[Plan], is_first: bool, floor_usd: float
@@ -306,13 +307,16 @@ class PlanSearch:
         most_usd = self._most_usd(sizing) - spans_usd
         floor_usd = floor_by_turns_usd(self._fabrics, asked, most_usd, effort)
         has_time = all(min(limits, default=1) >= 1 for _, limits in asked)
-        for holding, _ in asked if floor_usd > most_usd and has_time and not self.best else ():
-            self._fabrics.learn_room(holding, sizing)
+        if floor_usd > most_usd and has_time and not self.best:
+            for holding, _ in asked:
+                self._fabrics.learn_room(holding, sizing)
         return sizing.servers_usd + spans_usd + floor_usd
 
     def _try_shares(self, plan: Plan, until_first: bool = False) -> None:
         """With the room dealt out evenly among the jobs."""
-        for share in self._shares if self._can_run(plan) else ():
+        if not self._can_run(plan):
+            return
+        for share in self._shares:
             steps = plan.pacing.steps_taking(share, self.limit)
             floors_s = self._floors_s(plan, plan.pacing.lit(steps).routes)
             self._try_times(plan, steps, plan.dealt_s(floors_s, self.limit), is_decisive=False)

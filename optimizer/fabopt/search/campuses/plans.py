@@ -44,7 +44,7 @@ class Plan:
 
     @cached_property
     def jobs(self) -> dict[int, dict[int, Job]]:
-        """By campus, its parts by job. Raises ValueError as `part_of` does."""
+        """By campus, its parts by job."""
         sizing, jobs = self.outline.sizing, {campus: dict[int, Job]() for campus in self.active}
         for tasks, lie in zip(sizing.scenarios, self.lies, strict=True):
             for task in tasks:

@@ -33,7 +33,12 @@ class SiteProblem:
         """By campus, those that are installed."""
         self.routes = routes_of(self.instance.site)
         campus_of = campus_of_halls(self.instance.site)
-        for island in self.instance.fabric.islands or ():
+        islands = self.instance.fabric.islands or ()
+        self.take_spares = set(range(len(self.campuses)))
+        """The campuses whose number of spares is not pinned."""
+        if islands:
+            self.take_spares = {campus_of[i.hall or ""] for i in islands if i.spare_nodes is None}
+        for island in islands:
             self.pinned_nodes[campus_of[island.hall or ""]] += island.nodes
             self.pinned_spares[campus_of[island.hall or ""]] += island.spare_nodes or 0
         networks = self.instance.networks
@@ -87,6 +92,15 @@ class SiteProblem:
         *thinner, thickest = frontend_ratios(networks)
         enough = (x for x in thinner if frontend_gbps(thickened(networks, x), node) >= gpu_gbps)
         return next(enough, thickest)
+
+    def least_spans_usd(self, servers: ServerType, spans: SpanMap) -> float:
+        """However the jobs cross, they light spans that cost no less than the cheapest tree."""
+
+        def span_usd(ends: Ends) -> float:
+            priced = (self.light(servers, route, 1) for route in spans.routes[ends])
+            return sum(usd for _, usd in filter(None, priced))
+
+        return sum(map(span_usd, spans.needed([], span_usd)))
 
     def most_gbps(self, spans: SpanMap) -> dict[Ends, float]:
         """By span. Its routes share the traffic equally, but for those that are pinned."""

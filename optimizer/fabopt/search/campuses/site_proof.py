@@ -1,6 +1,8 @@
 """Closes the gap between the best design on several campuses and the bound on its score."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from fabopt.instance.instance import Budget
@@ -91,8 +93,9 @@ class SiteProof:
                 work *= 2
                 # The time may end first, and a design that was sought for its speed is dear.
                 if self._closing_limit is not None and self.best is not trimmed:
-                    self._take_cheapest(self.best.score, Effort.NEAR, 0)
-                    trimmed, self.floor_usd = self.best, None
+                    with self._searching(self.best.score, math.inf, self.best) as search:
+                        search.improve()
+                    trimmed = self.best
 
     def _weigh_failures(self, most_plans: float) -> None:
         """The search for designs and the bound get the same work."""
@@ -104,7 +107,7 @@ class SiteProof:
             started, can_search = self.stop.work, not search.is_finished and plans < most_plans
             if bound.can_rise and (lead_work >= 0 or search.is_finished):
                 bound.raise_toward(least_found / self._margin * (1 + FINEST_PROBE))
-                self.least_score = min(bound.least_score, least_found)
+                self.least_score = bound.least_score
                 lead_work -= self.stop.work - started
             elif can_search:
                 for design in search.next_designs(self.best):
@@ -187,11 +190,9 @@ class SiteProof:
         if not self.problem.objective.minimizes_capital:
             limits = [self._searched_score * x for x in (self._margin, *LIKELY_STRETCHES)]
         for limit in limits:
-            search = self._search(limit)
-            with self.stop.allowing(FIRST_WORK):
+            with self._searching(limit, FIRST_WORK) as search:
                 search.try_likely(prefers_fast=limit > limits[0])
-            if search.best:
-                self.best = search.best
+            if self.best:
                 return
 
     def _look_for_first(self, work: float) -> bool:
@@ -199,15 +200,23 @@ class SiteProof:
         if not self.problem.objective.minimizes_capital:
             self._climb(work)
             return self.best is not None or self._closing_limit is None
-        search = self._search(self.problem.score_limit)
-        with self.stop.allowing(4 * work):
+        with self._searching(self.problem.score_limit, 4 * work) as search:
             search.find_any()
-        self.best = search.best
         return self.best is not None or search.is_finished
 
-    def _search(self, limit: float, best: SiteDesign | None = None) -> PlanSearch:
+    @contextmanager
+    def _searching(
+        self, limit: float, work: float, best: SiteDesign | None = None
+    ) -> Iterator[PlanSearch]:
+        """Its design is taken, however the block ends."""
         outlines = best.plan.outline.lister if best else self._outlines
-        return PlanSearch(outlines, self.fabrics, limit, self.budget, self.stop, best)
+        search = PlanSearch(outlines, self.fabrics, limit, self.budget, self.stop, best)
+        try:
+            with self.stop.allowing(work):
+                yield search
+        finally:
+            self.best = search.best or self.best
+        self._tell()
 
     def _climb(self, work: float) -> bool:
         """Asks for ever higher scores until one has a design. False if one took too much work."""
@@ -215,13 +224,10 @@ class SiteProof:
         while (closing := self._closing_limit) is not None:
             accepted = self._searched_score * self._margin
             limit = min(start * rise, closing) if self.gap or not self.best else closing
-            search = self._search(limit)
             self.stop.progress.activity = "dealing the nodes out to the campuses"
-            with self.stop.allowing(work):
+            with self._searching(limit, work) as search:
                 search.find_any(prefers_fast=limit > accepted)
             if search.best:
-                self.best = search.best
-                self._tell()
                 return is_decided
             if search.is_finished:
                 self._rule_out(limit)
@@ -232,18 +238,15 @@ class SiteProof:
         return is_decided
 
     def _take_cheapest(self, limit: float, effort: Effort, work: float) -> None:
-        search = self._search(limit, self.best)
-        try:
-            search.improve()
-            if work:
+        with self._searching(limit, math.inf, self.best) as search:
+            try:
+                search.improve()
                 with self.stop.allowing(work):
                     search.find_cheapest(effort)
-        finally:
-            self.best = search.best
-            # Where failures count, the search leaves out designs that are slower but fail less.
-            is_bound = not self.problem.objective.counts_failures
-            self.floor_usd = max(search.floor_usd, self._least_usd) if is_bound else None
-        self._tell()
+            finally:
+                # Where failures count, it leaves out designs that are slower but fail less.
+                is_bound = not self.problem.objective.counts_failures
+                self.floor_usd = max(search.floor_usd, self._least_usd) if is_bound else None
 
     @property
     def _least_usd(self) -> float:

@@ -1,6 +1,14 @@
 """The ways to deal nodes, replicas or stages out to campuses."""
 
+import math
 from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fabopt.stopping import StoppingRule
+from fabopt.structs import Floats
+
+TABLE_WORK, ROW_WORK, CELL_WORK = 100, 3, 0.001
 
 
 def splits(
@@ -21,6 +29,27 @@ def splits(
     for size in sorted(sizes, key=lambda size: (abs(size - aim), size)):
         for others in splits(total - size, most[:-1], aims[:-1], step, fewest[:-1]):
             yield *others, size
+
+
+def least_sum(tables: Sequence[Floats], total: int, stop: StoppingRule) -> tuple[float, list[int]]:
+    """Of one entry from each table, whose places add up to `total`; and those places."""
+    stop.count(TABLE_WORK * len(tables))
+    # By table and total, the least sum of the tables before it.
+    sums = np.full((len(tables), total + 1), math.inf)
+    sums[0, 0] = 0
+    for earlier, table, later in zip(sums, tables, sums[1:], strict=False):
+        for start in np.flatnonzero(earlier < math.inf).tolist():
+            stop.count(ROW_WORK + CELL_WORK * len(table))
+            reached = later[start : start + len(table)]
+            np.minimum(reached, earlier[start] + table[: len(reached)], out=reached)
+    places: list[int] = []
+    for earlier, table in zip(sums[::-1], tables[::-1], strict=True):
+        left = total - sum(places)
+        totals = table[: left + 1] + earlier[left::-1][: len(table)]
+        if totals.min() == math.inf:
+            return math.inf, [0] * len(tables)
+        places.insert(0, int(totals.argmin()))
+    return float(sum(table[place] for table, place in zip(tables, places, strict=True))), places
 
 
 def in_proportion(total: int, weights: Sequence[int]) -> list[int]:
