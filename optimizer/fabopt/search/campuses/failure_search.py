@@ -83,10 +83,8 @@ class FailureSearch:
         self, first: SiteDesign, fabrics: CampusFabrics, budget: Budget, stop: StoppingRule
     ) -> None:
         self._fabrics, self._budget, self._stop = fabrics, budget, stop
-        self._site, self._sizings = (
-            first.plan.outline.lister.site,
-            first.plan.outline.lister.sizings,
-        )
+        outlines = first.plan.outline.lister
+        self._site, self._sizings = outlines.site, outlines.sizings
         self._model, self._plans = first, self._promising(first)
         self.is_finished = False
 
@@ -111,7 +109,7 @@ class FailureSearch:
     def _worths(self, pacing: Pacing, model: SiteDesign) -> Iterator[tuple[float, int]]:
         """By bandwidth, the score with the spans' price."""
         sizing = pacing.sizing
-        per_usd = NETWORK_WORTH / model.network_usd
+        per_usd = NETWORK_WORTH / max(model.network_usd, 1)
         if sizing.servers.objective.counts_lifetime_cost:
             per_usd = 1 / sizing.most_network_usd(2 * sizing.least_score)
         for steps in np.unique(np.geomspace(1, pacing.most_steps, TRIED_STEPS).round()).tolist():
@@ -121,10 +119,9 @@ class FailureSearch:
     def _bandwidths(self, pacing: Pacing, best: SiteDesign) -> list[int]:
         """The best, and where a budget binds also one that leaves more for the fabrics."""
         _, steps = min(self._worths(pacing, best))
-        is_open = is_unlimited(allowed_usd(self._budget, pacing.sizing))
-        return sorted(
-            {steps, steps if is_open else min(pacing.steps_taking(0.5, best.score), steps)}
-        )
+        if is_unlimited(allowed_usd(self._budget, pacing.sizing)):
+            return [steps]
+        return sorted({steps, min(pacing.steps_taking(0.5, best.score), steps)})
 
     def _designs(self, plan: Plan, steps: int) -> Iterator[SiteDesign]:
         lit, fabrics, sizing = plan.pacing.lit(steps), self._fabrics, plan.outline.sizing
@@ -156,13 +153,11 @@ class FailureSearch:
             return next(iter(fabrics.designs(holding, ())), None)
         cheap = fabrics.problem(holding)
         changes = {"objective": self._site.problem.objective.name, "max_other_slowdown": None}
-        own = Problem(
-            cheap.instance.model_copy(update=changes), cheap.catalog, cheap.solver, cheap.scorers
-        )
+        instance = cheap.instance.model_copy(update=changes)
+        own = Problem(instance, cheap.catalog, cheap.solver, cheap.scorers)
         own = own.with_sizings(_LikeAllCampuses(one, plan, holding.campus) for one in own.sizings)
-        proof = Proof(
-            own, Budget(network_usd=None if is_unlimited(most_usd) else most_usd), stop, stop.gap
-        )
+        budget = Budget(network_usd=None if is_unlimited(most_usd) else most_usd)
+        proof = Proof(own, budget, stop, stop.gap)
         try:
             with stop.unreported(), stop.allowing(CAMPUS_WORK):
                 proof.run()
@@ -172,8 +167,7 @@ class FailureSearch:
         if proof.best is None:
             return None
         found, (sizing,) = proof.best.design, cheap.sizings
-        evaluation = evaluate(
-            sizing, Design(sizing.context, found.shape, found.core, found.islands), stop=stop
-        )
-        fabrics.add(holding, Incumbent(evaluation))
-        return Incumbent(evaluation)
+        design = Design(sizing.context, found.shape, found.core, found.islands)
+        fabric = Incumbent(evaluate(sizing, design, stop=stop))
+        fabrics.add(holding, fabric)
+        return fabric

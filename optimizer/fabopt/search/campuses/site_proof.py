@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from fabopt.instance.instance import Budget
 from fabopt.objectives import FAR
@@ -25,7 +24,7 @@ from fabopt.solution.campuses.holding import Holding
 from fabopt.stopping import StoppingRule
 
 FIRST_WORK, TIE_WORK = 2_000_000, 2_000_000
-FINEST_PROBE, BRIEF_PLANS = 0.001, 1
+FINEST_PROBE = 0.001
 LIKELY_STRETCHES = 1.02, 1.1, 1.5
 
 
@@ -51,7 +50,7 @@ class SiteProof:
     def run(self, is_brief: bool = False) -> None:
         """It ends with a proof or with nothing left to try, unless the stopping rule raises first.
 
-        Where failures count the gap seldom closes, so a brief run ends after a few plans.
+        Where failures count the gap seldom closes, so a brief run ends after one more plan.
         """
         self._settle_spares()
         objective = self.problem.objective
@@ -61,7 +60,7 @@ class SiteProof:
             self._take_cheapest(self.problem.score_limit, Effort.CHEAPEST, math.inf)
             return
         if objective.counts_failures:
-            self._weigh_failures(BRIEF_PLANS if is_brief else math.inf)
+            self._weigh_failures(1 if is_brief else math.inf)
         else:
             self._close_gap()
         limit = max(self.least_score * self._margin, self.best.score)
@@ -102,29 +101,30 @@ class SiteProof:
         assert self.best
         parts = self.fabrics, self.budget, self.stop
         search, bound = FailureSearch(self.best, *parts), FailureBound(self._outlines, *parts)
-        plans, lead_work, least_found = 0, 0.0, self.best.score
+        plans, lead_work, leader = 0, 0.0, self.best
         while self.best.score > self.least_score * self._margin * (1 + 8 * ROUNDING):
             started, can_search = self.stop.work, not search.is_finished and plans < most_plans
             if bound.can_rise and (lead_work >= 0 or search.is_finished):
-                bound.raise_toward(least_found / self._margin * (1 + FINEST_PROBE))
+                bound.raise_toward(leader.score / self._margin * (1 + FINEST_PROBE))
                 self.least_score = bound.least_score
                 lead_work -= self.stop.work - started
             elif can_search:
                 for design in search.next_designs(self.best):
-                    least_found = min(least_found, design.score)
-                    self.best = min(self.best, design, key=partial(self._rank, least_found))
-                    self._tell()
+                    leader = design if design.score < leader.score else leader
+                    self._prefer(design, leader.score)
                 plans, lead_work = plans + 1, lead_work + self.stop.work - started
             else:
                 return
-            self._tell()
+            self._prefer(leader, leader.score)
 
-    def _rank(self, least_found: float, design: SiteDesign) -> tuple[float, float]:
-        """A gain that hardly shows is worth no money, unless it closes the gap."""
+    def _prefer(self, design: SiteDesign, least_found: float) -> None:
+        """If it is better. A gain that hardly shows is worth no money, unless it closes the gap."""
+        assert self.best
         accepted = self.least_score * self._margin
         near = 1 if self.problem.objective.counts_lifetime_cost else 1 + min(self.gap, FINEST_PROBE)
         enough = accepted if least_found <= accepted else least_found * near
-        return max(design.score, enough), design.total_usd
+        self.best = min(self.best, design, key=lambda one: (max(one.score, enough), one.total_usd))
+        self._tell()
 
     def _settle_spares(self) -> None:
         """As many as pay, or else the most with which there is a design."""
