@@ -34,7 +34,7 @@ MOST_RISE = 1.02
 """From one probe to the next. One that lands far over the optimum is slow to answer."""
 FAIR_GAP = 1.019
 """Designs are first shown to be within this of the bound."""
-POOR, SCOUTING_RISE = 1.08, 1.1
+POOR, SCOUTING_RISE = 1.025, 1.1
 SCOUT_WORK, SCOUTING_WORK = 1_500_000, 2_000_000
 """For each question that seeks only a better incumbent, and for all of them."""
 
