@@ -17,6 +17,7 @@ from fabopt.search.campuses.site_design import SiteDesign, chosen_by_master
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.guard import unguarded
 from fabopt.search.problem import Problem
+from fabopt.search.proof import POOR
 from fabopt.search.question import ROUNDING
 from fabopt.search.sizing import Sizing
 from fabopt.search.tie_rule import TieRule
@@ -88,6 +89,7 @@ class SiteProof:
     def _close_gap(self) -> None:
         work, trimmed = float(FIRST_WORK), None
         while self.best and self._closing_limit is not None:
+            self._scout(work)
             if not self._climb(work):
                 work *= 2
                 # The time may end first, and a design that was sought for its speed is dear.
@@ -95,6 +97,15 @@ class SiteProof:
                     with self._searching(self.best.score, math.inf, self.best) as search:
                         search.improve()
                     trimmed = self.best
+
+    def _scout(self, work: float) -> None:
+        """Betters a poor design by bisection, with the likely plans alone."""
+        missed = self._searched_score
+        while self.best and self.best.score > missed * POOR:
+            limit = math.sqrt(missed * self.best.score)
+            with self._searching(limit, work) as search:
+                search.try_likely()
+            missed = missed if search.best else limit
 
     def _weigh_failures(self, most_plans: float) -> None:
         """The search for designs and the bound get the same work."""
