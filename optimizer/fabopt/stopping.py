@@ -111,6 +111,9 @@ class StoppingRule:
     def count(self, work: float) -> None:
         """Notes work in the middle of a step, which only the time limit may cut short."""
         self.work += work
+        self.check_time()
+
+    def check_time(self) -> None:
         if self.left_s <= 0:
             raise OutOfTime
 
@@ -118,7 +121,7 @@ class StoppingRule:
         """Between two steps: reports progress, and raises if no time or work is left."""
         if self._listener:
             self._listener(self._reported)
-        self.count(0)
+        self.check_time()
         if self.work_left <= 0:
             raise OutOfWork
 

@@ -51,7 +51,7 @@ def small_steps(
     usd = np.concatenate([batch.usd for batch in batches])
     steps, owned = [], _Worth.of(old)
     for row in np.argsort(_excess(usd, scores), kind="stable")[:MOST_SHAPES].tolist():
-        stop.count(0)
+        stop.check_time()
         design = space.design(shapes[row], old.core, hall_nodes)
         own = (
             float(scores[row]) if has_jobs else bandwidth_score(figures_of(design).all_to_all_gbps)

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -88,13 +89,23 @@ class Scorer:
             known.refine(gpus, limit_s, batch)
             batch = min(2 * batch, LARGEST_BATCH)
 
-    def placements_within(self, nodes: int, max_gpus: int, cutoff_s: float) -> Table[Placement]:
-        """All that take at most `cutoff_s` on an ideal network. They index `candidates`."""
+    def placements_within(
+        self,
+        nodes: int,
+        max_gpus: int,
+        cutoff_s: float,
+        on_batch: Callable[[], None] = lambda: None,
+    ) -> Table[Placement]:
+        """All that take at most `cutoff_s` on an ideal network. They index `candidates`.
+
+        Under a loose cutoff it takes seconds, so `on_batch` may stop it by raising.
+        """
         gpus = int(min(max_gpus, self.max_gpus, nodes * self.workload.node.gpus))
         known, batch = self.candidates, FIRST_BATCH
         while known.closed_bound_s(gpus) <= cutoff_s:
             known.refine(gpus, cutoff_s, batch)
-            batch *= 4
+            batch = min(4 * batch, 2 * LARGEST_BATCH)
+            on_batch()
         rows = known.placements[: bisect_right(known.placements["ideal_s"], cutoff_s)]
         return rows.take(np.flatnonzero((rows["nodes"] <= nodes) & (rows["gpus"] <= gpus)))
 

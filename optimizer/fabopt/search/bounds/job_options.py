@@ -105,7 +105,7 @@ class OptionList:
         excess_s = max(min(excess_s, LOOK_AHEAD * (wanted_s - ideal_s)), FIRST_STEP * ideal_s)
         reach_s = ideal_s + excess_s
         jobs = [(i, job) for i, job in enumerate(sizing.servers.job_scorers) if job.task == task]
-        found = [_Found(i, *its) for i, job in jobs for its in _sets_of(sizing, job, reach_s)]
+        found = [_Found(i, *its) for i, job in jobs for its in _sets_of(sizing, job, reach_s, stop)]
         count = sum(len(its.rows) for its in found)
         stop.count(SET_WORK * len(found) + ROW_WORK * count)
         self.reach_s[task], self._found[task], self._counts[task] = reach_s, found, count
@@ -193,34 +193,34 @@ def _outline(options: Options, families: Ints) -> None:
 
 
 def _sets_of(
-    sizing: Sizing, job: JobScorer, cutoff_s: float
+    sizing: Sizing, job: JobScorer, cutoff_s: float, stop: StoppingRule
 ) -> Iterator[tuple[Occupancy, Table[Placement]]]:
     """Those that take at most the cutoff for each useful step, on an ideal network."""
     task, nodes, gpus = job.task, sizing.allotments[job.task], sizing.max_gpus[job.task]
     node = sizing.servers.node
     if not sizing.counts_failures(task):
-        if len(rows := job.scorer.placements_within(nodes, gpus, cutoff_s)):
+        if len(rows := job.scorer.placements_within(nodes, gpus, cutoff_s, stop.check_time)):
             yield Occupancy(nodes, False), rows
         return
     while nodes and (ideal := job.ideal.fastest(nodes, cutoff_s)):
+        stop.check_time()
         limit_s = cutoff_s * sizing.goodput_ceiling(task, ideal.nodes, job.may_have_peer)
         if ideal.step_time_s <= limit_s:
-            rows = job.scorer.placements_within(nodes, gpus, limit_s)
-            is_new = rows["nodes"] >= ideal.nodes
+            rows = job.scorer.placements_within(nodes, gpus, limit_s, stop.check_time)
+            rows = rows.take(np.flatnonzero(rows["nodes"] >= ideal.nodes))
             if job.may_have_peer:
                 # Without a peer, the job's other scorer has the same options.
                 firsts, family = np.unique(rows["first_layout"], return_inverse=True)
                 layouts = job.scorer.candidates.layouts.take(firsts)
-                is_new &= np.array([layout_has_peer(one, node.gpus) for one in layouts], bool)[
-                    family
-                ]
+                has_peer = np.array([layout_has_peer(one, node.gpus) for one in layouts], bool)
+                rows = rows.take(np.flatnonzero(has_peer[family]))
             used = rows["nodes"]
             unused = np.full(
                 len(used), unused_hosts(node, cast(int, used), cast(int, rows["gpus"]))
             )
-            for pair in np.unique(np.column_stack([used, unused])[is_new], axis=0).tolist():
+            for pair in np.unique(np.column_stack([used, unused]), axis=0).tolist():
                 occupancy = Occupancy(pair[0], job.may_have_peer, pair[1])
-                is_its = is_new & (used == pair[0]) & (unused == pair[1])
+                is_its = (used == pair[0]) & (unused == pair[1])
                 is_its &= rows["ideal_s"] <= cutoff_s * sizing.goodput(task, occupancy, None)
                 if is_its.any():
                     yield occupancy, rows.take(np.flatnonzero(is_its))

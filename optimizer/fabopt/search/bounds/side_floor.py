@@ -86,7 +86,7 @@ def side_floors(context: DesignContext, stop: StoppingRule) -> SideFloors:
     islands, stride = np.zeros(sizes[1:], np.int64), int(site.service_nodes)
     steps = np.outer(halls["max_nodes"], np.arange(ROOM_STEPS + 1)) // ROOM_STEPS
     for core in range(len(halls)):
-        stop.count(0)  # Dozens of very large halls take seconds.
+        stop.check_time()  # Dozens of very large halls take seconds.
         costs = _costs_with_core(core, links, halls, site, load._replace(stages=stages), floors)
         prices = best_prices(costs, islands, context.nodes, stride, 0, -np.inf)
         floors.usd[core] = prices.bound_usd
