@@ -21,7 +21,7 @@ class BarePrices:
         """Of the cheapest design so far."""
 
     def floor_usd(self, nodes: int) -> float:
-        return float(self.table_usd(nodes)[-1])
+        return max(self.node_usd * nodes if nodes > 1 else 0.0, self.floors_usd.get(nodes, 0.0))
 
     def table_usd(self, most_nodes: int) -> Floats:
         """The floors, by nodes."""

@@ -31,7 +31,6 @@ from fabopt.search.campuses.whole_jobs import (
     floors_beside,
     rooms_left,
     score_with,
-    whole_job_s,
     whole_run,
 )
 from fabopt.search.servers import ServerType
@@ -80,9 +79,7 @@ class Outline:
         return {way.task: layout_of(way.layout) for way in self.ways if way.layout is not None}
 
     def one_campus_s(self, task: int, nodes: int) -> float:
-        """A job's time on so many nodes of one campus, with an ideal network."""
-        if task not in self.layouts:
-            return whole_job_s(self.sizing, task, nodes)
+        """Of a job that crosses, on so many nodes of one campus with an ideal network."""
         packing = self.packing(task, nodes)
         return packing.step_time_s if packing else math.inf
 
@@ -104,10 +101,8 @@ class Outline:
         self, nodes: list[int], senders_gbps: list[float], whole_nodes: dict[int, int]
     ) -> Pacing:
         """The lists are by way, and the nodes of those that lie whole by job."""
-        floors, exchanges = (
-            self.lister.floors(self.sizing, self.spans, [w.task for w in self.ways]),
-            [],
-        )
+        floors = self.lister.floors(self.sizing, self.spans, [way.task for way in self.ways])
+        exchanges = []
         for task, its_nodes in whole_nodes.items():
             floors[task] = whole_run(self.sizing, task, its_nodes)
         for way, its_nodes, gbps in zip(self.ways, nodes, senders_gbps, strict=True):
@@ -240,7 +235,7 @@ class Outlines:
                     continue
                 for group in get_args(Group):
                     yield from self._crossing_ways(
-                        sizing, spans, task, campuses, group, high, lefts
+                        sizing, spans, task, campuses, group, high, lefts, floors
                     )
 
     def _crossing_ways(
@@ -252,6 +247,7 @@ class Outlines:
         group: Group,
         high: float,
         lefts: Ints,
+        floors: list[Run],
     ) -> Iterator[Way]:
         node, workload = sizing.servers.node, workload_of(sizing, task)
         layouts, bounds_s, goodputs = self._layouts(sizing, task, high)
@@ -272,10 +268,7 @@ class Outlines:
             exchange = layouts.take(rows), group, spans.load(group, campuses, looped)
             lost_s = added_s(workload, *exchange, senders_gbps[rows], self.site.most_gbps(spans))
             useful_s = (bounds_s[rows] + lost_s) / goodputs[rows]
-            scores = cast(
-                Floats,
-                score_with(sizing, self.floors(sizing, spans, [task]), task, cast(float, useful_s)),
-            )
+            scores = cast(Floats, score_with(sizing, floors, task, cast(float, useful_s)))
             for row, score in zip(
                 rows[scores <= high], scores[scores <= high].tolist(), strict=True
             ):

@@ -10,6 +10,7 @@ from fabopt.search.campuses.outlines import Outline, Way
 from fabopt.search.campuses.pacing import FREE_NETWORK
 from fabopt.search.campuses.plans import Lie, Plan
 from fabopt.search.campuses.splits import in_proportion, splits
+from fabopt.search.campuses.whole_jobs import beside
 from fabopt.search.sizing import PAST, Sizing
 from fabopt.solution.campuses.spread import Spread, share_step
 from fabopt.stopping import StoppingRule
@@ -89,8 +90,7 @@ class PlanListing:
             yield ()
             return
         way, sizing = self.outline.ways[first], self.outline.sizing
-        tasks = sizing.in_standard_order(sizing.scenarios[first])
-        for whole, left in self._homes(way, [t for t in tasks if t != way.task], active):
+        for whole, left in self._homes(way, beside(sizing, way.task), active):
             if not self._may_reach(way, whole, 0):
                 continue
             for lie in self._own_lies(way, whole, left):
