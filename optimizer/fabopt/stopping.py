@@ -16,7 +16,7 @@ from numba.core import event
 from fabopt.errors import InputError
 from fabopt.stop_reason import Stop
 
-WORK_A_SECOND, GRACE_S, LATE_S = 500_000, 0.3, 0.7
+WORK_A_SECOND, GRACE_S, LATE_S = 250_000, 0.3, 0.7
 
 
 class OutOfTime(Exception):

@@ -89,6 +89,11 @@ def new_table(struct: type[S], rows: int) -> Table[S]:
     return cast(Table[S], np.zeros(rows, dtype_of(struct)))
 
 
+def blank_table(struct: type[S], rows: int) -> Table[S]:
+    """Room for so many records, with any bytes in it."""
+    return cast(Table[S], np.empty(rows, dtype_of(struct)))
+
+
 def new_record(struct: type[S], **fields: object) -> S:
     """A record with these fields, and zeros in the rest."""
     record = new_table(struct, 1)[0]

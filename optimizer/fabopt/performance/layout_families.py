@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fabopt.jit import kernel
+from fabopt.jit.threads import in_parts
 from fabopt.performance.kernel_records import Grid, LayoutRow, Work
 from fabopt.performance.traffic.flows import GROUP_KINDS, Traffic
 from fabopt.performance.training.grid_floors import grid_floors_s
@@ -18,6 +19,8 @@ from fabopt.performance.training.layouts import grids, layouts_of
 from fabopt.performance.training.step import step_time_s
 from fabopt.performance.workload import Workload
 from fabopt.structs import Floats, Ints, Table
+
+LAYOUT_WORK = 0.3
 
 
 class FamilyBatch(NamedTuple):
@@ -66,7 +69,13 @@ class LayoutLister:
         _find_grids(some, layouts, grid)
         edges = np.flatnonzero(np.diff(grid, prepend=-1, append=-1))
         traffic = self._best_traffic(layouts.take(edges[:-1]))
-        _bound_layouts(self._workload.work, layouts, edges, traffic, bounds_s)
+
+        def bound(rows: slice) -> None:
+            own = traffic[GROUP_KINDS * rows.start : GROUP_KINDS * rows.stop]
+            its_edges = edges[rows.start : rows.stop + 1]
+            _bound_layouts(self._workload.work, layouts, its_edges, own, bounds_s)
+
+        in_parts(bound, len(edges) - 1, LAYOUT_WORK * len(layouts))
         return layouts, bounds_s, grid
 
 

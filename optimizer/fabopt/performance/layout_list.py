@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from fabopt.jit import kernel
+from fabopt.jit.threads import in_parts
 from fabopt.performance.kernel_records import LayoutRow, Work
 from fabopt.performance.layout_families import LayoutLister
 from fabopt.performance.pattern import PatternShape, pattern_shapes
@@ -28,6 +29,7 @@ from fabopt.structs import Floats, Ints, Struct, Table, joined, new_table
 
 FIRST_BATCH = 128
 LARGEST_BATCH = 2048
+PLACEMENT_WORK = 4.0
 
 
 class Placement(Struct):
@@ -98,9 +100,13 @@ class Candidates:
         self.layout_bounds_s = np.concatenate([self.layout_bounds_s, batch.bounds_s])
         new = self._placements_of(edges[:-1], edges[1:])
         groups = new_table(Groups, len(new) * GROUP_KINDS)
-        traffic = new_table(Traffic, GROUP_KINDS)
-        work = self._workload.work
-        _place(work, self.layouts, self.layout_bounds_s, new, groups, traffic)
+
+        def place(rows: slice) -> None:
+            own = new[rows], groups[GROUP_KINDS * rows.start : GROUP_KINDS * rows.stop]
+            traffic = new_table(Traffic, GROUP_KINDS)
+            _place(self._workload.work, self.layouts, self.layout_bounds_s, *own, traffic)
+
+        in_parts(place, len(new), PLACEMENT_WORK * len(new))
         self.groups = joined(self.groups, groups)
         self.placements = self._in_order(joined(self.placements, new))
 

@@ -77,6 +77,14 @@ def evaluate(
     return _evaluation(placer, is_permitted)
 
 
+def reordered(evaluation: Evaluation, stop: StoppingRule) -> Evaluation:
+    """With the jobs in their best order, if they are few."""
+    if evaluation.is_best_order or has_many_jobs(evaluation.sizing):
+        return evaluation
+    other = evaluate(evaluation.sizing, evaluation.design, evaluation.score * (1 - 1e-9), stop)
+    return other if other.score < evaluation.score else evaluation
+
+
 def polished(evaluation: Evaluation, limit: float, stop: StoppingRule) -> Evaluation:
     """With the jobs in their best order, and spares on every island if the objective stays.
 

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fabopt.jit.threads import in_parts
 from fabopt.search import master
 from fabopt.search.bounds.hall_fills import tighten_bounds
 from fabopt.search.candidates.candidate import (
@@ -54,8 +55,8 @@ MASTER_DESIGNS = 12
 TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 1_500
 MOST_WAITING_BYTES, SHAPE_BYTES, HALL_BYTES = 120_000_000, 330, 40
 MOST_KEPT_SHAPES = 5_000
-OnMiss = Callable[[Candidate, float], None] | None
-"""Hears of each dive that finds nothing, and of the most that a network may cost."""
+OnMiss = Callable[[Candidate | Listed, float], None] | None
+"""Hears of each dive that finds nothing and each design that is cut, with the most it may cost."""
 
 
 class Incumbent(NamedTuple):
@@ -255,15 +256,21 @@ class FabricSearch:
             )
             return
         work = fills_work(self._bounds)
-        found = self._rough.pop(int(TIGHTENING_WORK / work) + 1, most_usd)
+        found = self._rough.pop(int(TIGHTENING_WORK / work) + 2, most_usd)
         ceilings_usd = self._bounds.ceilings_usd(found.partials, found.scores).clip(max=most_usd)
         fabrics = [self._fabric(found, row) for row in range(len(found.scores))]
         if self._has_missed:
             self._find_kinds(found, fabrics)
             ceilings_usd = np.minimum(ceilings_usd, [fabric.unreached_usd for fabric in fabrics])
         found.bounds_usd[found.bounds_usd > ceilings_usd[:, None]] = math.inf
-        self._stop.count(200 + work * int(np.isfinite(found.bounds_usd).sum()))
-        tighten_bounds(found.partials.shapes, found.bounds_usd, found.rooms, space.campus, most_usd)
+        work *= int(np.isfinite(found.bounds_usd).sum())
+        self._stop.count(200 + work)
+
+        def tighten(rows: slice) -> None:
+            own = found.partials.shapes[rows], found.bounds_usd[rows], found.rooms[rows]
+            tighten_bounds(*own, space.campus, most_usd)
+
+        in_parts(tighten, len(fabrics), work)
         rows, ranks = np.nonzero(found.bounds_usd[:, space.hall_order] <= ceilings_usd[:, None])
         for row, core in zip(rows.tolist(), space.hall_order[ranks].tolist(), strict=True):
             self._queue(Candidate(fabrics[row], core, float(found.bounds_usd[row, core])))
@@ -353,6 +360,8 @@ class FabricSearch:
         self._has_cuts, listed.evaluation = self._has_cuts or not listed.is_doubtful, None
         if not listed.is_doubtful:
             self._kinds.orders.follow_more()
+        if self._on_miss and not listed.is_doubtful:
+            self._on_miss(listed, listed.usd)
         if evaluation.is_best_order:
             listed.candidate.rejected.append(listed.hall_nodes)
         else:

@@ -1,13 +1,14 @@
 """Designs that miss what a question asks, and still beat a poor incumbent by far.
 
-Under a tight budget the first design may be very slow, and the next one long in coming. A shape
-that passes a question's bounds is mostly near its limit, even with the cheapest fill of the halls.
+The first design may be very slow, and the next one long in coming. A shape that passes a
+question's bounds is mostly near its limit, even with the cheapest fill of the halls. So is a
+design that the evaluator cuts.
 """
 
 import math
 
 from fabopt.search.bounds.fleet_slowdown import bounds_of
-from fabopt.search.candidates.candidate import Candidate, FinishedShape
+from fabopt.search.candidates.candidate import Candidate, FinishedShape, Listed
 from fabopt.search.evaluation import evaluate
 from fabopt.search.fabric_search import Incumbent
 from fabopt.search.line.network_kinds import NetworkKinds
@@ -17,19 +18,26 @@ from fabopt.stopping import StoppingRule
 
 FAR = 1.02
 """An incumbent is poor if its score is so many times a question's limit."""
+ORDER_WORK = 1_000
+"""Enough for the orders of two or three jobs."""
 
 
 def near_miss(
-    missed: Candidate, most_usd: float, score: float, stop: StoppingRule
+    missed: Candidate | Listed, most_usd: float, score: float, stop: StoppingRule
 ) -> Incumbent | None:
-    """The candidate's cheapest design whatever the jobs make of it, if that beats the score."""
-    fabric = missed.fabric
-    if score < FAR * fabric.bounds.limit:
+    """The design, or the candidate's cheapest whatever the jobs make of it, if under the score."""
+    bounds = (missed if isinstance(missed, Candidate) else missed.candidate).fabric.bounds
+    if score < FAR * bounds.limit:
         return None
-    any_speed = NetworkKinds(bounds_of(fabric.bounds.space, math.inf, stop), stop)
-    own = FinishedShape(any_speed, fabric.partial, fabric.rooms, 0.0)
-    for listed in Candidate(own, missed.core, 0.0).dive(most_usd, stop):
-        evaluation = evaluate(fabric.bounds.sizing, listed.design, score, stop)
+    for listed in _cheapest(missed, most_usd, stop) if isinstance(missed, Candidate) else [missed]:
+        evaluation = evaluate(bounds.sizing, listed.design, score, stop, ORDER_WORK)
         if evaluation.score < score:
             return Incumbent(evaluation, master_problem([listed], listed.usd + CENT))
     return None
+
+
+def _cheapest(candidate: Candidate, most_usd: float, stop: StoppingRule) -> list[Listed]:
+    fabric = candidate.fabric
+    any_speed = NetworkKinds(bounds_of(fabric.bounds.space, math.inf, stop), stop)
+    own = FinishedShape(any_speed, fabric.partial, fabric.rooms, 0.0)
+    return Candidate(own, candidate.core, 0.0).dive(most_usd, stop)

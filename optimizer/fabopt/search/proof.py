@@ -12,8 +12,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from fabopt.instance.instance import Budget
-from fabopt.search.candidates.candidate import Candidate
-from fabopt.search.evaluation import Evaluation, polished
+from fabopt.search.candidates.candidate import Candidate, Listed
+from fabopt.search.evaluation import Evaluation, polished, reordered
 from fabopt.search.fabric_search import Incumbent
 from fabopt.search.guard import unguarded
 from fabopt.search.near_misses import near_miss
@@ -34,9 +34,11 @@ MOST_RISE = 1.02
 """From one probe to the next. One that lands far over the optimum is slow to answer."""
 FAIR_GAP = 1.019
 """Designs are first shown to be within this of the bound."""
-POOR, SCOUTING_RISE = 1.025, 1.1
-SCOUT_WORK, SCOUTING_WORK = 1_500_000, 2_000_000
-"""For each question that seeks only a better incumbent, and for all of them."""
+FAIR_SHARE = 0.2
+"""Of its work, what a probe gets after that. The descent's proof would make it needless."""
+POOR, SCOUTING_RISE, NEAR_ENOUGH = 1.025, 1.1, 1.01
+SCOUT_TURNS, SCOUTING_WORK = range(100_000, 1_500_001, 100_000), 2_000_000
+"""The work so far after each turn of a scout, and for all scouts."""
 
 
 @dataclass
@@ -128,7 +130,7 @@ class Proof:
             unreached=self._unreached,
         )
 
-    def _try_near_miss(self, missed: Candidate, most_usd: float) -> None:
+    def _try_near_miss(self, missed: Candidate | Listed, most_usd: float) -> None:
         if self.best:
             self._take(near_miss(missed, most_usd, self.best.score, self.stop))
 
@@ -136,6 +138,8 @@ class Proof:
         if found and not (self.best and self.best.score < found.evaluation.score):
             self.incumbent = found
             self.stop.reserve(found.evaluation.report_s)
+            if self._closing_limit is not None:
+                self.incumbent = found._replace(evaluation=reordered(found.evaluation, self.stop))
         self._tell()
 
     def _narrow_gap(self, work: float) -> None:
@@ -158,12 +162,13 @@ class Proof:
                 return
             # The nearer the optimum, the slower a probe, so a fair gap is secured first.
             fair = closing * self._margin / FAIR_GAP
-            middle = min(middle, fair) if fair > self.least_score * (1 + FINEST_PROBE) else middle
+            is_fair = fair <= self.least_score * (1 + FINEST_PROBE)
+            middle = middle if is_fair else min(middle, fair)
             if self._probe is None or self._probe.limit <= self.least_score:
                 limit = max(self.least_score * rise, self._accepted_score)
                 self._probe = self._question(self.problem, min(limit, middle))
             self._probe.tighten(middle)
-            with self.stop.allowing(work):
+            with self.stop.allowing(work * (FAIR_SHARE if is_fair and self._descent else 1)):
                 self._probe.find_any()
             if not self._take_answer(self._probe):
                 return
@@ -179,9 +184,13 @@ class Proof:
         while self.best and self.best.score > missed * POOR:
             limit = min(math.sqrt(missed * self.best.score), missed * SCOUTING_RISE)
             question = self._question(self.problem.with_sizings([self.best.sizing]), limit)
-            question.find_round(SCOUT_WORK)
-            self._take(question.incumbent)
-            missed = missed if question.incumbent else limit
+            for work in SCOUT_TURNS:
+                question.find_round(work)
+                self._take(question.incumbent)
+                if self.best.score < limit * NEAR_ENOUGH:  # A near miss will do too.
+                    break
+            else:
+                missed = limit
 
     def _descend(self) -> None:
         """Under a loose limit the bounds are slow, so a poor incumbent is not where it starts."""

@@ -8,6 +8,7 @@ bubble as if each were its own.
 import numpy as np
 
 from fabopt.jit import kernel
+from fabopt.jit.threads import in_parts
 from fabopt.performance.kernel_records import NO_RECOMPUTE, Grid, LayoutRow, Work
 from fabopt.performance.traffic.closed_form import group_shape
 from fabopt.performance.traffic.flows import CP, EP, GROUP_KINDS, TP, Traffic
@@ -21,6 +22,7 @@ from fabopt.structs import Floats, Table, new_table
 
 # Keeps a floor below a step time that differs from it only by rounding.
 ROUNDING = 1e-12
+GRID_WORK = 0.2
 
 
 def grid_floors_s(workload: Workload, grids: Table[Grid]) -> Floats:
@@ -31,7 +33,12 @@ def grid_floors_s(workload: Workload, grids: Table[Grid]) -> Floats:
     pairs_up = workload.work.dualpipe & (grids["pp"] % 2 == 0)
     layouts["virtual_stages"], layouts["recompute"] = np.where(pairs_up, 1, 2), NO_RECOMPUTE
     layouts["sequence_parallel"] = True
-    return _floors_s(workload.work, layouts, new_table(Traffic, GROUP_KINDS))
+    parts = in_parts(
+        lambda rows: _floors_s(workload.work, layouts[rows], new_table(Traffic, GROUP_KINDS)),
+        len(layouts),
+        GRID_WORK * len(layouts),
+    )
+    return np.concatenate(parts)
 
 
 @kernel

@@ -176,16 +176,25 @@ def top_links_usd(
 
 
 @kernel
-def set_mean_top_prices(family: UplinkFamily, site: SiteFacts, trunk_w: float) -> None:
-    """An island's switches are at least half as far from the core as any of its nodes."""
-    near = min(site.max_hall_nodes, site.nodes)
-    remote_usd = (site.nodes - near) * family.trunk_usd if near < site.nodes else 0.0
-    remote_usd += family.further_usd
-    usd = 0.0
+def near_nodes_by_stock(site: SiteFacts) -> Floats:
+    """Of the core hall's, by the least length of the links from their islands to the core.
+
+    An island's switches are at least half as far from the core as any of its nodes.
+    """
+    near, nodes = min(site.max_hall_nodes, site.nodes), np.zeros(len(STOCK_M))
     for node in range(0, near, site.max_nodes_per_rack):
         stock = _stock_across(site, node // site.max_nodes_per_rack // 2, True)
-        nodes = min(site.max_nodes_per_rack, near - node)
-        usd += nodes * min(family.link_usd[stock], family.trunk_usd)
+        nodes[stock] += min(site.max_nodes_per_rack, near - node)
+    return nodes
+
+
+def set_mean_top_prices(
+    family: UplinkFamily, site: SiteFacts, near_nodes: Floats, trunk_w: float
+) -> None:
+    near, is_used = min(site.max_hall_nodes, site.nodes), near_nodes > 0
+    remote_usd = (site.nodes - near) * family.trunk_usd if near < site.nodes else 0.0
+    remote_usd += family.further_usd
+    usd = (near_nodes[is_used] * family.link_usd[is_used].clip(max=family.trunk_usd)).sum()
     family.top_link_usd = (usd + remote_usd) / site.nodes
     remote_w = (site.nodes - near) * trunk_w if near < site.nodes else 0.0
     family.top_link_w = (near * family.link_w[0] + remote_w) / site.nodes

@@ -23,13 +23,9 @@ def most_tiers(context: DesignContext) -> int:
 
 def most_ports(context: DesignContext) -> int:
     """Of any switch that the compute fabric may have."""
-    links = context.links[
-        [
-            *context.compute_links.from_hosts.values(),
-            *context.compute_links.between_switches.values(),
-        ]
-    ]
-    return int((links["cages"] * links["upper_ports"]).max(initial=0))
+    links, compute = context.links, context.compute_links
+    rows = [*compute.from_hosts.values(), *compute.between_switches.values()]
+    return int((links["cages"] * links["upper_ports"])[rows].max(initial=0))
 
 
 def tiers_reach(context: DesignContext) -> bool:

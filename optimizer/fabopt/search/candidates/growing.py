@@ -1,12 +1,15 @@
 """Gives partial topologies their next tier, in batches between which a search can stop."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fabopt.fabric.records import Shape
+from fabopt.jit.threads import on_two_threads
 from fabopt.search.bounds.partial_cost import PartialCost
 from fabopt.search.bounds.shape_cost import leaves_fit
 from fabopt.search.candidates.design_space import DesignSpace
@@ -14,13 +17,24 @@ from fabopt.search.candidates.partials import PartialTopologies, Starts
 from fabopt.search.candidates.tier_rules import Parts
 from fabopt.search.candidates.tiers import Output, Sweep, add_tier
 from fabopt.stopping import StoppingRule
-from fabopt.structs import Table, new_record, new_table
+from fabopt.structs import Table, blank_table, joined, new_record
 
 BATCH_ROWS, BATCH_STEPS, BATCH_STARTS = 8_192, 200_000, 2_048
 MOST_WAITING_LEAVES, GATHERED_LEAVES = 12_000, 4_096
+THREAD_ROWS = 512, 32
+"""The fewest that a second thread takes: of starts, and of topologies with leaves."""
 STEP_WORK, BATCH_WORK = 0.17, 150
 LOOK_AHEAD = 1.5
 """A pass lists leaves up to so many times the cost that is asked for, and the next one further."""
+
+
+class _Batch(NamedTuple):
+    """What some rows have grown into, their costs, and the rows that are still to grow."""
+
+    grown: PartialTopologies
+    done: Table[PartialCost]
+    left: PartialTopologies
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -35,25 +49,40 @@ class Grower:
         self, partials: PartialTopologies, tier: int, low_usd: float, high_usd: float
     ) -> Iterator[tuple[PartialTopologies, Table[PartialCost]]]:
         """Each batch comes with the rows that it grew from, whose `next_usd` is then set."""
-        room = min(BATCH_ROWS, 256 * len(partials.shapes))
-        while len(partials.shapes):
-            sweep = new_record(
-                Sweep,
-                low_usd=low_usd,
-                high_usd=high_usd,
-                only_round=self.only_round,
-                most_steps=BATCH_STEPS,
-            )
-            out = Output(new_table(Shape, room), new_table(PartialCost, room), sweep)
-            add_tier(partials.shapes, partials.costs, self.parts, tier, out)
-            self.stop.count(BATCH_WORK + STEP_WORK * int(sweep.steps))
-            room *= 1 if sweep.rows_done else 4
-            done = partials.costs[: sweep.rows_done]
-            partials = partials.take(slice(sweep.rows_done, None))
+        grow = functools.partial(self._grow, tier, low_usd, high_usd)
+        nothing, waiting = partials.take(slice(0)), [partials] if len(partials.shapes) else []
+        while waiting:
+            if len(waiting) == 1 and (half := len(waiting[0].shapes) // 2) >= THREAD_ROWS[tier > 0]:
+                waiting = [waiting[0].take(slice(half)), waiting[0].take(slice(half, None))]
+            batches = on_two_threads(grow, waiting, nothing)
+            self.stop.count(BATCH_WORK + STEP_WORK * sum(batch.steps for batch in batches))
+            waiting = [batch.left for batch in batches if len(batch.left.shapes)]
             # A search may pause here for good, so it keeps only the rows that were written.
-            grown = PartialTopologies(out.shapes, out.costs).take(np.arange(sweep.written))
-            del out
+            grown = nothing.joined(*(batch.grown for batch in batches))
+            done = joined(*(batch.done for batch in batches))
+            del batches
             yield grown, done
+
+    def _grow(
+        self, tier: int, low_usd: float, high_usd: float, partials: PartialTopologies
+    ) -> _Batch:
+        room = min(BATCH_ROWS, 256 * len(partials.shapes))
+        sweep = new_record(
+            Sweep,
+            low_usd=low_usd,
+            high_usd=high_usd,
+            only_round=self.only_round,
+            most_steps=BATCH_STEPS,
+        )
+        while True:
+            out = Output(blank_table(Shape, room), blank_table(PartialCost, room), sweep)
+            add_tier(partials.shapes, partials.costs, self.parts, tier, out)
+            if sweep.rows_done or not len(partials.shapes):
+                break
+            room, sweep.most_steps = 4 * room, sweep.steps + BATCH_STEPS
+        grown = PartialTopologies(out.shapes, out.costs).take(slice(sweep.written))
+        left = partials.take(slice(sweep.rows_done, None))
+        return _Batch(grown, partials.costs[: sweep.rows_done], left, int(sweep.steps))
 
 
 class LeafQueue:

@@ -10,6 +10,7 @@ import numpy as np
 from fabopt.fabric.description import no_fabric
 from fabopt.fabric.port_rules import ISLAND_RATIO, LEAF_RATIO, PATH_RATIO
 from fabopt.fabric.records import Shape
+from fabopt.jit.threads import in_parts
 from fabopt.search.bounds.core_cost import core_bounds
 from fabopt.search.bounds.partial_cost import PartialCost
 from fabopt.search.bounds.step_time import StepTimeBounds
@@ -17,7 +18,7 @@ from fabopt.search.candidates.growing import BATCH_WORK, Grower, LeafQueue
 from fabopt.search.candidates.partials import PartialTopologies
 from fabopt.search.candidates.shortlist import has_many_models, shortlisted_links
 from fabopt.stopping import StoppingRule
-from fabopt.structs import Floats, Ints, new_table
+from fabopt.structs import Floats, Ints, Table, new_table
 
 LEAST_RISE, MOST_QUICK_RISE = 0.03, 0.2
 MOST_GROWTH = 4
@@ -197,9 +198,7 @@ class Listing:
             if not len(rows):
                 continue
             some = finished.take(rows)
-            bounds_usd, rooms = core_bounds(
-                some.shapes, context.links, context.halls, context.site, space.side_floors
-            )
+            bounds_usd, rooms = self._core_bounds(some.shapes, its_work.sum())
             self._stop.count(BATCH_WORK + its_work.sum())
             bounds_usd = np.maximum(bounds_usd, some.costs["bound_usd"][:, None]) * (1 - 1e-12)
             bounds_usd[:, ~space.may_be_core] = math.inf
@@ -207,3 +206,10 @@ class Listing:
                 math.inf
             )
             yield Finished(some, scores[rows], bounds_usd, rooms)
+
+    def _core_bounds(self, shapes: Table[Shape], work: float) -> tuple[Floats, Ints]:
+        context = self._space.context
+        site = context.links, context.halls, context.site, self._space.side_floors
+        parts = in_parts(lambda rows: core_bounds(shapes[rows], *site), len(shapes), work)
+        bounds_usd, rooms = map(np.concatenate, zip(*parts, strict=True))
+        return bounds_usd, rooms

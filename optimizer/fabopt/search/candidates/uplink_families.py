@@ -12,7 +12,7 @@ from fabopt.fabric.context import DesignContext
 from fabopt.fabric.costing.link_types import LinkTypes, uplink_kind
 from fabopt.fabric.floor.distances import by_tray_m, stock_for
 from fabopt.fabric.records import ANY_MEDIUM, FLOOR_USD, FLOOR_W, MAX_TIERS, TRUNK, Link
-from fabopt.search.bounds.partial_cost import UplinkFamily, set_mean_top_prices
+from fabopt.search.bounds.partial_cost import UplinkFamily, near_nodes_by_stock, set_mean_top_prices
 from fabopt.search.bounds.trunks import TrunkFloors
 from fabopt.structs import Ints, Table, joined, new_table
 
@@ -40,11 +40,13 @@ def uplink_families(
     shared = _unplaced(context.compute_links, leaves)
     families, is_one_hall = shared.families.copy(), math.isinf(site.min_trunk_m)
     media = context.links["media"][:, TRUNK, stock_for(by_tray_m(min(site.min_trunk_m, 1e9)))]
+    near_nodes = near_nodes_by_stock(site)
     for family, links in zip(families[1:], shared.links, strict=True):
         family.trunk_usd = math.inf if is_one_hall else media[links, FLOOR_USD].min()
         family.most_top_links = trunks.most_links(context.links, links)
         family.further_usd = trunks.further_usd[links].min()
-        set_mean_top_prices(family, site, 0.0 if is_one_hall else media[links, FLOOR_W].min())
+        trunk_w = 0.0 if is_one_hall else media[links, FLOOR_W].min()
+        set_mean_top_prices(family, site, near_nodes, trunk_w)
     return families, shared.numbers
 
 
