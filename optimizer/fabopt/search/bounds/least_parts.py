@@ -219,9 +219,12 @@ def _least_parts(shapes: Table[Shape], ups: Ints, known: int, site: _Site) -> In
             groups = ceil_div(nodes, group_nodes(shape, tier))
             switches += groups * group_switches(shape, tier) if tier else 0
         leaves = ceil_div(nodes, shape.children[0]) * group_switches(shape, 0)
-        if known == 0:
-            is_near = _shortest_leaf_uplink(shape, site, 0) < site.uplink_copper_stock
-            links[1, int(site.copper_is_safer and is_near)] += leaves * ups[row, 0]
+        if 0 <= known < shape.tier_count - 1:
+            stock = nearest_stock(shape, site.facts, known + 1, known)
+            stock = stock if known else _shortest_leaf_uplink(shape, site, 0)
+            last = ceil_div(nodes, group_nodes(shape, known)) * group_switches(shape, known)
+            is_safe = site.copper_is_safer and stock < site.uplink_copper_stock
+            links[1, int(is_safe)] += last * ups[row, 0]
         own = NetworkParts(
             links[0, 0],
             links[0, 1],

@@ -233,7 +233,7 @@ class Candidate:
                     fills,
                     prices,
                     core,
-                    new_lines(rooms, size, fabric.most_islands, campus_s, len(tracking.tracks)),
+                    new_lines(rooms, size, fabric.most_islands, campus_s, tracking),
                     tracking,
                     fresh_memo("dead ends"),
                     listing,

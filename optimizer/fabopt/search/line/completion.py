@@ -13,7 +13,7 @@ from fabopt.fabric.stages import ceil_div
 from fabopt.jit import borrowing, inlined, kernel
 from fabopt.search.bounds.site_bounds import NO_FILL, least_fill
 from fabopt.search.line.tracks import ALL_ALIVE, ALL_GRADES, AfterHall, Tracking, follow_hall
-from fabopt.search.memo import Memo, find, fresh_memo, mixed, store
+from fabopt.search.memo import Memo, find, mixed, shared_memo, store
 from fabopt.structs import Ints, Struct, Table, new_table
 
 NO, YES, UNDECIDED = range(3)
@@ -55,19 +55,22 @@ class Lines(NamedTuple):
 
 
 def new_lines(
-    rooms: Ints, island_nodes: int, most_islands: int, campus_s: float, tracks: int
+    rooms: Ints, island_nodes: int, most_islands: int, campus_s: float, tracking: Tracking
 ) -> Lines:
-    depths = len(rooms) + 2
+    """They know what others have settled that differ only in their islands."""
+    depths, rooms = len(rooms) + 2, -np.sort(-rooms)
+    jobs = tracking.verdicts.owner, tracking.junctions.tobytes()
+    owner = hash((*jobs, rooms.tobytes(), island_nodes, campus_s))
     return Lines(
-        -np.sort(-rooms),
+        rooms,
         int(island_nodes),
         int(most_islands),
         float(campus_s),
         PLAIN_WORK,
-        fresh_memo("completions"),
+        shared_memo("completions")._replace(owner=owner),
         new_table(Prefix, depths),
         np.zeros(depths, np.int64),
-        np.full((depths, tracks), ALL_ALIVE),
+        np.full((depths, len(tracking.tracks)), ALL_ALIVE),
     )
 
 
@@ -75,8 +78,8 @@ def new_lines(
 def _place_digest(lines: Lines, jobs: int, depth: int, islands: int, left: int) -> int:
     """Neighbors on the line get neighboring slots of the memo."""
     # Islands that cannot run out, however the halls are filled, make no difference.
-    ample = lines.most_islands - (len(lines.rooms) - depth) - left // lines.island_nodes
-    return mixed(jobs, max(islands, ample) + (depth << 32)) + left
+    ample = len(lines.rooms) - depth + left // lines.island_nodes
+    return mixed(jobs, min(lines.most_islands - islands, ample) + (depth << 32)) + left
 
 
 @inlined

@@ -28,6 +28,7 @@ FIRST_OPTIONS, MORE_OPTIONS = 2_000, 1.5
 MOST_GRADED = 64
 """With more survivors, it takes too long to find the fastest in each hall."""
 TRACK_WORK = 100
+MOST_RECENT = 128
 
 
 class OrderFloors(NamedTuple):
@@ -57,6 +58,7 @@ class JobOrders:
         self._times, self._most_options = bounds.space.job_times, float(FIRST_OPTIONS)
         self._first_work, self.junctions_lost_work = stop.work, 0.0
         """What `OrderLines` has lost on junctions, over all fabrics."""
+        self._recent: dict[object, tuple[OrderFloors, Networks, Tracking]] = {}
         self._runs = new_table(Run, RUNS_A_PIECE * (halls + 2))
         self._parts, self._traffic = new_table(Part, MOST_PARTS), new_table(Traffic, GROUP_KINDS)
 
@@ -89,10 +91,18 @@ class JobOrders:
         """One for the designs of a fabric that cost at least so much; none if they are too slow."""
         usd, watts = max(float(network.usd[0]), least_usd), float(network.watts[0])
         overhead = NetworkOverhead(usd, watts, None)
-        if not own.orders or self._sizing.score_at(own.floors_s, overhead) <= self._bounds.limit:
+        key = id(own), id(network), usd, self._bounds.limit, self._most_options
+        if key in self._recent:
+            self._recent[key] = self._recent.pop(key)
+        elif not own.orders or self._sizing.score_at(own.floors_s, overhead) <= self._bounds.limit:
             tracks = joined(new_table(Track, 0), *self._tracks(own, overhead))
             survivors = [self._survivors(track, network) for track in tracks]
-            yield self._tracking(network.views[0], tracks, survivors)
+            self._recent[key] = own, network, self._tracking(network.views[0], tracks, survivors)
+            if len(self._recent) > MOST_RECENT:
+                del self._recent[next(iter(self._recent))]
+        else:
+            return
+        yield self._recent[key][-1]._replace(work=np.zeros(1))
 
     def _tracks(self, own: OrderFloors, overhead: NetworkOverhead) -> Iterator[Table[Track]]:
         sizing = self._sizing

@@ -117,7 +117,8 @@ def unnamed_fill(
     spare_usd = slack_usd - node.reduced_usd - costs.by_nodes_usd[held]
     islands = node.islands + ceil_div(held, lines.island_nodes)
     islands += _unpaid_islands(spare_usd, prices, lines)
-    return mixed(node.jobs, node.line + (islands << 22) + (depth << 44)) + held, islands
+    place = node.line + (lines.most_islands - islands << 22) + (depth << 44)
+    return mixed(node.jobs, place) + held, islands
 
 
 @borrowing

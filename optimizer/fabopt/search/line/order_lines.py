@@ -96,7 +96,7 @@ class OrderLines:
             return YES if math.isinf(asked_work) else UNDECIDED
         for tracking in self.trackings(least_usd, self._network):
             sizes = self._rooms, self._island_nodes, islands
-            lines = new_lines(*sizes, self._campus_s, len(tracking.tracks))
+            lines = new_lines(*sizes, self._campus_s, tracking)
             answer = has_line(lines, tracking, stop.in_time(most_work))
             stop.count(tracking.work[0])
             self._undecided_work += tracking.work[0] * (answer == UNDECIDED)
