@@ -9,7 +9,7 @@ import numpy as np
 
 import fabopt
 from fabopt.search.bounds.step_time import StepTimeBounds
-from fabopt.search.candidates.candidate import Candidate, FinishedShape
+from fabopt.search.candidates.candidate import Candidate, FinishedShape, Listed
 from fabopt.search.evaluation import evaluate
 from fabopt.search.job_placer import JobPlacer
 from fabopt.search.line.network_kinds import NetworkKinds
@@ -107,3 +107,25 @@ def test_many_jobs_soon_get_a_design_far_cheaper_than_a_non_blocking_one():
 
     non_blocking = {"leaf_oversubscription": 1, "island_oversubscription": 1}
     assert network_usd(data) < 0.8 * network_usd(data | {"fabric": non_blocking})
+
+
+def test_a_design_that_the_evaluator_cuts_replaces_a_far_slower_one():
+    models = ["qwen3-235b-a22b", "gpt-1t", "llama3-405b", "deepseek-v3"]
+    job = {"seq_len": 4096, "global_batch": 1296, "gpus": 5216}
+    data = {
+        "compute": {"node": "hgx-h100", "gpus": 4 * 5216, "spare_nodes": 0},
+        "jobs": [job | {"name": model, "model": model} for model in models],
+    }
+    space, stop = space_of(data), StoppingRule(0.005, math.inf)
+    misses = []
+    problem = Problem(space.sizing.instance, space.sizing.servers.catalog)
+    question = Question(
+        problem, 1.005, problem.instance.budget, stop, on_miss=lambda *miss: misses.append(miss)
+    )
+    with stop.allowing(400_000):
+        question.find_any()
+    cut, most_usd = next(miss for miss in misses if isinstance(miss[0], Listed))
+    taken = near_miss(cut, most_usd, 1.5, stop).evaluation
+    assert taken.design is cut.design
+    assert 1.005 < evaluate(taken.sizing, cut.design).score <= taken.score < 1.1
+    assert near_miss(cut, most_usd, 1.01, stop) is None

@@ -9,7 +9,7 @@ Each step takes whatever has the lowest bound on cost one stage on:
 
 What takes more than its share of work is put off to the next round, which has four times as much.
 Nothing is dropped for that, and the bound counts all that waits. Out of turn, the most promising
-shape of each batch gets a short *dive* for a design.
+shapes get a short *dive* for a design.
 """
 
 import heapq
@@ -31,6 +31,7 @@ from fabopt.search.candidates.candidate import (
     fills_work,
     least_search_work,
 )
+from fabopt.search.candidates.dive_queue import DiveQueue
 from fabopt.search.candidates.listing import Finished, Listing
 from fabopt.search.candidates.shape_queue import ShapeQueue
 from fabopt.search.evaluation import Evaluation, evaluate
@@ -49,7 +50,6 @@ EAGERNESS = 1.04
 """Until there is a design, what is at hand goes before what may be this much cheaper."""
 LISTING_SHARE, TIGHTENING_SHARE = 0.75, 0.6
 NOTABLE_GAIN = 0.002
-DIVING_SHARE, DIVE_ROOM = 0.2, 1.02
 HARD_LINE_WORK = 4_000
 MASTER_DESIGNS = 12
 TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 1_500
@@ -75,6 +75,8 @@ class Window(NamedTuple):
     """If there is an incumbent: within two cents of `most_usd`, only a lower rank is."""
     expects_none: bool
     """If so, all that is of interest will have to be listed, and in one sweep that is quickest."""
+    diving_share: float
+    """Of the work."""
 
 
 class _Entry(NamedTuple):
@@ -102,6 +104,7 @@ class FabricSearch:
         self._rough, self._put_off_shapes = (ShapeQueue(bounds.space.hall_order) for _ in range(2))
         halls = len(bounds.space.hall_order)
         self._most_waiting = MOST_WAITING_BYTES // (SHAPE_BYTES + HALL_BYTES * halls)
+        self._dives = DiveQueue(bounds)
         self._tight: list[_Entry] = []
         self._put_off: list[_Entry] = []
         self._listed: list[Listed] = []
@@ -175,7 +178,12 @@ class FabricSearch:
         if listed_usd <= most_usd and (is_notable or is_due):
             return self._run_master(window)
         wanted_usd = min(window.most_usd, listed_usd + CENT)
-        if is_round_over:
+        is_dive_due = self._diving_work <= window.diving_share * self.work
+        if is_dive_due and (shape := self._dives.pop(min(wanted_usd, most_usd))):
+            started = self._stop.work
+            self._dive(shape, most_usd)
+            self._diving_work += self._stop.work - started
+        elif is_round_over:
             self._start_round()
         elif hand_usd > most_usd or (
             hand_usd > floor_usd * eagerness and not self._should_turn_to_hand(hand_usd, window)
@@ -201,23 +209,13 @@ class FabricSearch:
         self._listing_work += self._stop.work - started
         if found:
             self._rough.add(found, min(window.most_usd, 1e300))
-            if self._diving_work <= DIVING_SHARE * self.work and not self._bounds.is_open:
-                started = self._stop.work
-                self._dive(found, min(window.most_usd, 1e300))
-                self._diving_work += self._stop.work - started
+            if not self._bounds.is_open:
+                self._dives.add(found, min(window.most_usd, 1e300))
 
     def _dive(self, found: Finished, most_usd: float) -> None:
-        """Tries the shape with most time to spare at once. The cheapest ones have next to none."""
-        bounds, order = self._bounds, self._bounds.space.hall_order
-        least_usd = found.bounds_usd.min(axis=1)
-        rows = np.flatnonzero(least_usd * DIVE_ROOM <= most_usd)
-        if not len(rows):
-            return
-        over_usd = least_usd[rows] - bounds.ceilings_usd(found.partials, found.scores)[rows]
-        shares = (found.scores[rows] / bounds.limit).round(3)
-        row = int(rows[np.lexsort([least_usd[rows], shares, over_usd])[0]])
-        fabric, core = self._fabric(found, row), int(order[found.bounds_usd[row, order].argmin()])
-        candidate = Candidate(fabric, core, float(least_usd[row]))
+        order, bounds_usd = self._bounds.space.hall_order, found.bounds_usd[0]
+        fabric, core = self._fabric(found, 0), int(order[bounds_usd[order].argmin()])
+        candidate = Candidate(fabric, core, float(bounds_usd[core]))
         listed = candidate.dive(min(most_usd, fabric.ceiling_usd), self._stop)
         self._listed = sorted(self._listed + listed, key=_rank)
         if self._on_miss and not listed:

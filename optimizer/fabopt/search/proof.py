@@ -2,8 +2,8 @@
 
 From below, *probes* ask for a design at rising scores, and each that is ruled out raises the bound.
 From above, one *descent* asks for a design that beats the incumbent by the gap, and tightens its
-limit with each that it finds. Once that is ruled out, the proof is complete. Where the incumbent
-is poor, quick *scouts* first seek a better one, and prove nothing.
+limit with each that it finds. Once that is ruled out, the proof is complete. In between, quick
+*scouts* seek a better incumbent, and prove nothing.
 """
 
 import math
@@ -19,6 +19,7 @@ from fabopt.search.guard import unguarded
 from fabopt.search.near_misses import near_miss
 from fabopt.search.problem import Problem
 from fabopt.search.question import ROUNDING, Question
+from fabopt.search.sizing import Sizing
 from fabopt.search.sizing_searches import Unreached
 from fabopt.search.spares import SpareSearch
 from fabopt.search.tie_rule import TieRule
@@ -26,7 +27,7 @@ from fabopt.stopping import StoppingRule
 
 FIRST_WORK = 500_000
 """For each probe. It is doubled whenever a turn of both ends leaves the gap open."""
-DESCENT_SHARE = 3
+DESCENT_SHARE, REFINING_SHARE = 3, 1.3
 LEAST_TIE_WORK, MOST_TIE_WORK = 400_000, 5_000_000
 """For each search among the designs within the gap, and for all of them."""
 FINEST_PROBE, LEAST_START = 0.001, 1.05
@@ -36,6 +37,8 @@ FAIR_GAP = 1.019
 """Designs are first shown to be within this of the bound."""
 FAIR_SHARE = 0.2
 """Of its work, what a probe gets after that. The descent's proof would make it needless."""
+REFINING_STEP = 0.3
+"""Of the gap."""
 POOR, SCOUTING_RISE, NEAR_ENOUGH = 1.025, 1.1, 1.01
 SCOUT_TURNS, SCOUTING_WORK = range(100_000, 1_500_001, 100_000), 2_000_000
 """The work so far after each turn of a scout, and for all scouts."""
@@ -58,6 +61,8 @@ class Proof:
     _probe: Question | None = None
     """One that is still undecided."""
     _descent: Question | None = None
+    _refining: dict[Sizing, Question] = field(default_factory=dict)
+    """The scout that keeps just below the incumbent, by the latter's sizing."""
     _unreached: Unreached = field(default_factory=dict)
     _reach: float = LEAST_START
     """How far over the bound the next descent starts, at least."""
@@ -143,11 +148,15 @@ class Proof:
         self._tell()
 
     def _narrow_gap(self, work: float) -> None:
+        is_first = work == FIRST_WORK
+        if not is_first:
+            with self.stop.allowing(REFINING_SHARE * work):
+                self._refine()
         self._raise_bound(work if self._descent is None else work / 2)
-        if work == FIRST_WORK:
+        if is_first:
             with self.stop.allowing(SCOUTING_WORK):
                 self._scout()
-        with self.stop.allowing(DESCENT_SHARE * work):
+        with self.stop.allowing(work if is_first else DESCENT_SHARE * work):
             self._descend()
         self.stop.check()
 
@@ -191,6 +200,21 @@ class Proof:
                     break
             else:
                 missed = limit
+
+    def _refine(self) -> None:
+        """A design that is better by less than the gap still makes the descent far quicker."""
+        while self.best and self._closing_limit is not None:
+            sizing = self.best.sizing
+            limit = self.best.score / max(self._margin**REFINING_STEP, 1 + 4 * ROUNDING)
+            if sizing not in self._refining:
+                own = self.problem.with_sizings([sizing])
+                self._refining = {sizing: self._question(own, limit)}
+            question = self._refining[sizing]
+            question.tighten(limit)
+            question.find_round(math.inf)
+            if not question.incumbent:
+                return
+            self._take(question.incumbent)
 
     def _descend(self) -> None:
         """Under a loose limit the bounds are slow, so a poor incumbent is not where it starts."""

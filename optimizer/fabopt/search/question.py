@@ -27,6 +27,7 @@ START_WORK = 20_000
 EXACT_WORK = 1_500_000
 """Up to so much work goes into the very cheapest design. After that, the gap is close enough."""
 NEAR = 1.03
+DIVING_SHARE, SCOUTS_DIVING_SHARE = 0.2, 0.5
 GLANCE_WORK = 300_000
 SMALL_SAVING = 0.03
 TIE_TURNS, TIE_WORK = 6, 1_200_000
@@ -54,7 +55,7 @@ class Question:
             for sizing in problem.affordable(budget)
             if sizing.least_score <= min(self.limit, 1e300)
         ]
-        self._turn = float(FIRST_TURN)
+        self._turn, self._diving_share = float(FIRST_TURN), DIVING_SHARE
         self._exact_work = 0.0
         self._bleak: set[object] = set()
         """The servers for which the round sizes are ruled out, with their most promising spares."""
@@ -103,6 +104,7 @@ class Question:
 
     def find_round(self, work: float) -> None:
         """As `find_any`, but only among the round sizes of the first sizing, and for so long."""
+        self._diving_share = SCOUTS_DIVING_SHARE
         for searches in self._searches[:1]:
             is_large = has_many_models(searches.sizing.context)
             subset = Subset.SHORTLIST if is_large else Subset.ROUND_SIZES
@@ -221,7 +223,8 @@ class Question:
         elif best:
             total_usd, rank = min(total_usd, best.total_usd + CENT), best.rank
         most_usd = min(network_usd, searches.most_usd, total_usd - searches.sizing.servers_usd)
-        return Window(most_usd, rank, not best and searches.sizing.size_key in self._bleak)
+        is_bleak = not best and searches.sizing.size_key in self._bleak
+        return Window(most_usd, rank, is_bleak, self._diving_share)
 
     def _take(self, found: Incumbent) -> None:
         def rank(evaluation: Evaluation) -> tuple[float, TieRank]:

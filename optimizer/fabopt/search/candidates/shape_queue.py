@@ -39,7 +39,7 @@ class ShapeQueue:
         rows = np.flatnonzero(np.isfinite(bounds_usd).any(axis=1))
         if len(rows):
             self._shapes = len(self) + len(rows)
-            self._arrived.append(_taken(found._replace(bounds_usd=bounds_usd), rows))
+            self._arrived.append(rows_of(found._replace(bounds_usd=bounds_usd), rows))
             self._arrived_usd = min(self._arrived_usd, float(bounds_usd.min()))
 
     def pop(self, most_pairs: int, most_usd: float) -> Finished:
@@ -56,7 +56,7 @@ class ShapeQueue:
         rows, row = np.unique(self._rows[pairs], return_inverse=True)
         bounds_usd: Floats = np.full((len(rows), len(self._hall_order)), math.inf)
         bounds_usd[row, self._cores[pairs]] = self._bounds_usd[pairs]
-        return _taken(self._held, rows)._replace(bounds_usd=bounds_usd)
+        return rows_of(self._held, rows)._replace(bounds_usd=bounds_usd)
 
     def _merge(self) -> None:
         batches = [self._pairs(slice(None)), *self._arrived]
@@ -77,6 +77,6 @@ class ShapeQueue:
         self._bounds_usd = bounds_usd[order]
 
 
-def _taken(found: Finished, rows: Ints) -> Finished:
+def rows_of(found: Finished, rows: Ints) -> Finished:
     partials = found.partials.take(rows)
     return Finished(partials, found.scores[rows], found.bounds_usd[rows], found.rooms[rows])

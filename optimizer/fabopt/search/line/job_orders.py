@@ -28,7 +28,7 @@ FIRST_OPTIONS, MORE_OPTIONS = 2_000, 1.5
 MOST_GRADED = 64
 """With more survivors, it takes too long to find the fastest in each hall."""
 TRACK_WORK = 100
-MOST_RECENT = 128
+MOST_RECENT = 64
 
 
 class OrderFloors(NamedTuple):
@@ -36,6 +36,14 @@ class OrderFloors(NamedTuple):
 
     orders: tuple[tuple[int, ...], ...]
     floors_s: list[float]
+
+
+class _Recent(NamedTuple):
+    """It holds what it was made from, so that no other object takes their `id`."""
+
+    floors: OrderFloors
+    network: Networks
+    tracking: Tracking
 
 
 class JobOrders:
@@ -58,7 +66,7 @@ class JobOrders:
         self._times, self._most_options = bounds.space.job_times, float(FIRST_OPTIONS)
         self._first_work, self.junctions_lost_work = stop.work, 0.0
         """What `OrderLines` has lost on junctions, over all fabrics."""
-        self._recent: dict[object, tuple[OrderFloors, Networks, Tracking]] = {}
+        self._recent: dict[object, _Recent] = {}
         self._runs = new_table(Run, RUNS_A_PIECE * (halls + 2))
         self._parts, self._traffic = new_table(Part, MOST_PARTS), new_table(Traffic, GROUP_KINDS)
 
@@ -88,21 +96,23 @@ class JobOrders:
     def trackings(
         self, own: OrderFloors, network: Networks, least_usd: float
     ) -> Iterator[Tracking]:
-        """One for the designs of a fabric that cost at least so much; none if they are too slow."""
+        """One for the designs of a fabric that cost at least so much; none if they are too slow.
+
+        If it was asked for lately, it still knows its verdicts.
+        """
         usd, watts = max(float(network.usd[0]), least_usd), float(network.watts[0])
-        overhead = NetworkOverhead(usd, watts, None)
-        key = id(own), id(network), usd, self._bounds.limit, self._most_options
-        if key in self._recent:
-            self._recent[key] = self._recent.pop(key)
-        elif not own.orders or self._sizing.score_at(own.floors_s, overhead) <= self._bounds.limit:
+        overhead, limit = NetworkOverhead(usd, watts, None), self._bounds.limit
+        if own.orders and self._sizing.score_at(own.floors_s, overhead) > limit:
+            return
+        key = id(own), id(network), usd, limit, self._most_options
+        if (recent := self._recent.pop(key, None)) is None:
             tracks = joined(new_table(Track, 0), *self._tracks(own, overhead))
             survivors = [self._survivors(track, network) for track in tracks]
-            self._recent[key] = own, network, self._tracking(network.views[0], tracks, survivors)
-            if len(self._recent) > MOST_RECENT:
-                del self._recent[next(iter(self._recent))]
-        else:
-            return
-        yield self._recent[key][-1]._replace(work=np.zeros(1))
+            recent = _Recent(own, network, self._tracking(network.views[0], tracks, survivors))
+        self._recent[key] = recent
+        if len(self._recent) > MOST_RECENT:
+            del self._recent[next(iter(self._recent))]
+        yield recent.tracking._replace(work=np.zeros(1))
 
     def _tracks(self, own: OrderFloors, overhead: NetworkOverhead) -> Iterator[Table[Track]]:
         sizing = self._sizing

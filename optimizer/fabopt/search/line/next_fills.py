@@ -117,7 +117,7 @@ def unnamed_fill(
     spare_usd = slack_usd - node.reduced_usd - costs.by_nodes_usd[held]
     islands = node.islands + ceil_div(held, lines.island_nodes)
     islands += _unpaid_islands(spare_usd, prices, lines)
-    place = node.line + (lines.most_islands - islands << 22) + (depth << 44)
+    place = node.line + ((lines.most_islands - islands) << 22) + (depth << 44)
     return mixed(node.jobs, place) + held, islands
 
 
