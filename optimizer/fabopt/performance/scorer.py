@@ -53,8 +53,13 @@ class Scorer:
         self._traffic = new_table(Traffic, GROUP_KINDS)
         self._picks: dict[tuple[int, int], Pick] = {}
 
-    def fastest(self, strip: Strip, cutoff_s: float = math.inf) -> Pick | None:
-        """The least step time that fits the strip, or None if nothing takes at most `cutoff_s`."""
+    def fastest(
+        self, strip: Strip, cutoff_s: float = math.inf, on_batch: Callable[[], None] = lambda: None
+    ) -> Pick | None:
+        """The least step time that fits the strip, or None if nothing takes at most `cutoff_s`.
+
+        On a very slow strip it takes seconds, so `on_batch` may stop it by raising.
+        """
         nodes = int(min(strip.nodes, self.max_nodes))
         gpus = int(min(strip.max_gpus, self.max_gpus, nodes * self.workload.node.gpus))
         runs = runs_of(strip, self.workload.time_model)
@@ -88,6 +93,7 @@ class Scorer:
             leader = int(known.placements["first_group"][placement]) if layout >= 0 else -1
             known.refine(gpus, limit_s, batch)
             batch = min(2 * batch, LARGEST_BATCH)
+            on_batch()
 
     def placements_within(
         self,

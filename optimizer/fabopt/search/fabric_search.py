@@ -52,7 +52,7 @@ LISTING_SHARE, TIGHTENING_SHARE = 0.75, 0.6
 NOTABLE_GAIN = 0.002
 HARD_LINE_WORK = 4_000
 MASTER_DESIGNS = 12
-TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 1_500
+TIGHTENING_WORK, MOST_TIGHTENING_WORK, USUAL_FILLS_WORK = 4_000, 24_000, 1_500
 MOST_WAITING_BYTES, SHAPE_BYTES, HALL_BYTES = 120_000_000, 330, 40
 MOST_KEPT_SHAPES = 5_000
 OnMiss = Callable[[Candidate | Listed, float], None] | None
@@ -254,7 +254,8 @@ class FabricSearch:
             )
             return
         work = fills_work(self._bounds)
-        found = self._rough.pop(int(TIGHTENING_WORK / work) + 2, most_usd)
+        batch_work = min(TIGHTENING_WORK + self._tightening_work / 20, MOST_TIGHTENING_WORK)
+        found = self._rough.pop(int(batch_work / work) + 2, most_usd)
         ceilings_usd = self._bounds.ceilings_usd(found.partials, found.scores).clip(max=most_usd)
         fabrics = [self._fabric(found, row) for row in range(len(found.scores))]
         if self._has_missed:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -174,7 +175,8 @@ class JobPlacer:
             self._count(LINE_WORK + NODE_WORK * sizing.nodes)
         if key not in self._placed:
             nodes, strip = self._lines[place]
-            timings = [Timing(job.scorer, strip) for job in sizing.servers.scorers_of(task)]
+            scorers, check_time = sizing.servers.scorers_of(task), partial(self._count, 0)
+            timings = [Timing(job.scorer, strip, check_time) for job in scorers]
             run = sizing.best_run(task, timings, self._overhead.exposure, self._cutoffs_s[task])
             self._placed[key] = PlacedJob(nodes, strip, run)
             self._count(RUN_WORK * len(timings))

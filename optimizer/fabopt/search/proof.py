@@ -206,6 +206,7 @@ class Proof:
         while self.best and self._closing_limit is not None:
             sizing = self.best.sizing
             limit = self.best.score / max(self._margin**REFINING_STEP, 1 + 4 * ROUNDING)
+            limit = max(limit, self._accepted_score)
             if sizing not in self._refining:
                 own = self.problem.with_sizings([sizing])
                 self._refining = {sizing: self._question(own, limit)}

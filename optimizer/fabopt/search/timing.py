@@ -1,6 +1,7 @@
 """A job's fastest picks on a network, found only as far as they are asked for."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from fabopt.performance.pattern import Pick
@@ -9,8 +10,10 @@ from fabopt.performance.strip import Strip
 
 
 class Timing:
-    def __init__(self, scorer: Scorer, strip: Strip) -> None:
-        self._scorer, self._strip = scorer, strip
+    def __init__(
+        self, scorer: Scorer, strip: Strip, on_batch: Callable[[], None] = lambda: None
+    ) -> None:
+        self._scorer, self._strip, self._on_batch = scorer, strip, on_batch
         self._known: dict[int, tuple[float, Pick | None]] = {}
 
     def fastest(self, nodes: int, cutoff_s: float = math.inf) -> Pick | None:
@@ -18,6 +21,6 @@ class Timing:
         searched_s, best = self._known.get(nodes, (0.0, None))
         if best is None and searched_s < cutoff_s:
             strip = self._strip if nodes >= self._strip.nodes else replace(self._strip, nodes=nodes)
-            best = self._scorer.fastest(strip, cutoff_s)
+            best = self._scorer.fastest(strip, cutoff_s, self._on_batch)
             self._known[nodes] = cutoff_s, best
         return best if best and best.step_time_s <= cutoff_s else None

@@ -59,14 +59,18 @@ class JobTimes:
     def __init__(self, sizing: Sizing, may_be_core: Flags) -> None:
         self._sizing, self._may_be_core = sizing, may_be_core
         self.listed, self.parts = OptionList(sizing), LeastParts(sizing)
+        self._campus_s: dict[tuple[int, ...], float] = {}
 
     def trial(self, task: int, place: Place) -> Trial:
         return self._trials[task][place]
 
     def least_campus_s(self, rooms: Ints) -> float:
         """What a path between halls with so much room adds, whichever holds the core."""
-        context, cores = self._sizing.context, np.flatnonzero(self._may_be_core).tolist()
-        return min(site_bounds.least_campus_latency_s(context, core, rooms) for core in cores)
+        if (key := tuple(rooms.tolist())) not in self._campus_s:
+            context, cores = self._sizing.context, np.flatnonzero(self._may_be_core).tolist()
+            each_s = (site_bounds.least_campus_latency_s(context, core, rooms) for core in cores)
+            self._campus_s[key] = min(each_s)
+        return self._campus_s[key]
 
     @cached_property
     def _trials(self) -> list[list[Trial]]:
