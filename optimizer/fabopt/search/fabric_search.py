@@ -190,7 +190,7 @@ class FabricSearch:
         ):
             self._list_shapes(wanted_usd, window)
         elif tight_usd <= min(most_usd, self._rough.least_usd * eagerness) or (
-            tight_usd * EAGERNESS < most_usd and self._is_tightening_most()
+            tight_usd * self._likely_rise < most_usd and self._is_tightening_most()
         ):
             self._list_designs(heapq.heappop(self._tight), window, min(wanted_usd, most_usd))
         else:
@@ -198,6 +198,11 @@ class FabricSearch:
             self._tighten(most_usd)
             self._tightening_work += self._stop.work - started
         return None
+
+    @property
+    def _likely_rise(self) -> float:
+        """From a tight bound to a design. It is small while every fabric has had a line."""
+        return EAGERNESS if self._has_missed or self._has_cuts else 1 + 2 * NOTABLE_GAIN
 
     def _is_tightening_most(self) -> bool:
         """Then a design from the candidates at hand may spare it all that costs more."""

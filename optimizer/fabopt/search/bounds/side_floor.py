@@ -28,7 +28,7 @@ from fabopt.structs import Floats, Ints, Table
 
 REMOTE, CORE = range(2)
 """A hall's roles."""
-ROOM_STEPS = 32
+ROOM_STEPS = 256
 UNREACHED_W = 1e12
 """Stands for links that nothing reaches. Infinity would not cancel."""
 ROUNDING_W = 1e-2
@@ -83,7 +83,8 @@ def side_floors(context: DesignContext, stop: StoppingRule) -> SideFloors:
     stages = load.stages.copy()
     stages["link"] = np.arange(len(stages))
     floors.watts[:] = floors.racks[:] = np.inf
-    islands, stride = np.zeros(sizes[1:], np.int64), int(site.service_nodes)
+    islands = np.zeros(sizes[1:], np.int64)
+    stride = min(int(site.service_nodes), sizes[2] // ROOM_STEPS + 1)
     steps = np.outer(halls["max_nodes"], np.arange(ROOM_STEPS + 1)) // ROOM_STEPS
     for core in range(len(halls)):
         stop.check_time()  # Dozens of very large halls take seconds.
