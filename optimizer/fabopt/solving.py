@@ -15,6 +15,7 @@ from fabopt.instance.campuses import has_campuses
 from fabopt.instance.growth_plan import final_instance
 from fabopt.instance.instance import Instance
 from fabopt.instance.resolve import catalog_of
+from fabopt.interrupts import safely_interrupted
 from fabopt.jit.ahead import compiling_ahead
 from fabopt.jit.plans import plan_path
 from fabopt.search.campuses.site_proof import SiteProof
@@ -72,6 +73,7 @@ def solve_until(
     return solution
 
 
+@safely_interrupted()
 def solution_of(
     proof: Proof | SiteProof, instance: Instance, stopped_by: Stop | None, explain: Depth = "quick"
 ) -> Solution:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from numba.core import event
 
 from fabopt.errors import InputError
+from fabopt.interrupts import safely_interrupted
 from fabopt.stop_reason import Stop
 
 WORK_A_SECOND, GRACE_S, LATE_S = 250_000, 0.3, 0.7
@@ -162,7 +163,8 @@ class StoppingRule:
     def running(self) -> Iterator[None]:
         """The time limit or Ctrl-C ends the block quietly, and sets `stopped_by`."""
         try:
-            yield
+            with safely_interrupted():
+                yield
         except OutOfTime:
             self.stopped_by = "time limit"
         except KeyboardInterrupt:

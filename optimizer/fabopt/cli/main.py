@@ -8,6 +8,7 @@ import click
 from fabopt.cli.options import EXIT_INTERRUPTED
 from fabopt.errors import InputError
 from fabopt.inputs import sparing_inputs
+from fabopt.interrupts import safely_interrupted
 from fabopt.startup import collect_seldom
 
 # Each name has a module in `commands`, whose click command or group is called `command`.
@@ -56,7 +57,7 @@ class LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         collect_seldom()
         try:
-            with sparing_inputs():
+            with sparing_inputs(), safely_interrupted():
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

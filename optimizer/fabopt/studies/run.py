@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fabopt.errors import InputError
 from fabopt.instance.instance import Budget, Instance
+from fabopt.interrupts import safely_interrupted
 from fabopt.search.master import checked_solver
 from fabopt.solution.saving import save_safely, with_source
 from fabopt.solution.solution import Solution
@@ -100,6 +101,7 @@ class Run:
             for numbers in by_key.values()
         ]
 
+    @safely_interrupted()
     def _solve(self, chains: list[Chain]) -> None:
         if (elsewhere := self._pool(chains)) is None:
             for chain in chains:
