@@ -100,7 +100,7 @@ def _long_haul(rng):
 
 def every_site_result(data):
     """Of each design within the limits."""
-    return list(_OneJobSite(fabopt.parse_instance(data)).results())
+    return list(OneJobSite(fabopt.parse_instance(data)).results())
 
 
 class WholeJob(NamedTuple):
@@ -179,7 +179,7 @@ class Site:
         return sorted(every_design(context), key=lambda design: design.totals.usd)
 
 
-class _OneJobSite(Site):
+class OneJobSite(Site):
     def __init__(self, instance):
         super().__init__(instance)
         self.job = self.job_of(self.tasks[0], self.nodes) if self.tasks else None
@@ -211,9 +211,9 @@ class _OneJobSite(Site):
                 if lit := self.lit(spans, load, steps):
                     crossing = layout_table(spread.layout), spread.group, load, senders_gbps
                     crossing_s = added_s(workload, *crossing, gbps_by_span(lit))[0]
-                    yield from self._built(nodes, parts, lit, alone_s, crossing_s)
+                    yield from self._built(nodes, parts, lit, alone_s, crossing_s, spread.layout)
 
-    def _built(self, nodes, parts, lit, alone_s, crossing_s):
+    def _built(self, nodes, parts, lit, alone_s, crossing_s, layout=None):
         spans_usd = sum(route_usd(one, self.instance.procurement) for one in lit)
         by_campus = [self.fabrics(c, n, parts.get(c), routers_of(c, lit)) for c, n in nodes.items()]
         for fabrics in product(*by_campus):

@@ -30,10 +30,10 @@ def shared_site(seed, objective):
 
 
 def every_shared_result(data):
-    return list(_SharedSite(fabopt.parse_instance(data)).results())
+    return list(SharedSite(fabopt.parse_instance(data)).results())
 
 
-class _SharedSite(Site):
+class SharedSite(Site):
     def __init__(self, instance):
         super().__init__(instance)
         self.allotted = allotments(self.tasks, self.node, self.nodes)
@@ -89,13 +89,13 @@ class _SharedSite(Site):
         for lit in filter(None, (self.lit(spans, load, steps) for steps in range(1, 14))):
             crossing = layout_table(spread.layout), spread.group, load, senders_gbps
             added[task] = added_s(job.workload, *crossing, gbps_by_span(lit))[0]
-            yield from self._built(nodes, parts, lit, alone_s, added)
+            yield from self._built(nodes, parts, lit, alone_s, added, spread.layout)
 
     def _parts(self, parts, campus):
         own = ((n, task) for n, task in enumerate(self.tasks) if (campus, n) in parts)
         return {n: task._replace(job=parts[campus, n]) for n, task in own}
 
-    def _built(self, nodes, parts, lit, alone_s, added):
+    def _built(self, nodes, parts, lit, alone_s, added, layout=None):
         if lit is None or math.inf in alone_s:
             return
         spans_usd = sum(route_usd(one, self.instance.procurement) for one in lit)

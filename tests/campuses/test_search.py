@@ -9,8 +9,10 @@ import pytest
 
 import fabopt
 from campus_cases import TWO, every_site_result, tiny_site
+from campus_failure_cases import every_failing_result
 from campus_job_cases import every_shared_result, shared_site
 from fabopt.search.campuses.cheapest_splits import Splits
+from fabopt.search.campuses.failure_search import FailureSearch
 from fabopt.search.campuses.outlines import Outline, Outlines
 from fabopt.search.campuses.site_proof import SiteProof
 from fabopt.search.problem import Problem
@@ -56,6 +58,29 @@ def test_it_agrees_with_brute_force(site, every_result, seed, objective):
     if best:
         assert solution.objective == pytest.approx(best.score, rel=1e-9)
         assert solution.cost.total_usd == pytest.approx(best.total_usd, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("site", "seed", "objective"),
+    [
+        (tiny_site, 13, "goodput"),
+        (tiny_site, 2, "cost_per_token"),
+        (tiny_site, 115, "cost_per_token"),
+        (shared_site, 4, "goodput"),
+        (shared_site, 15, "cost_per_token"),
+    ],
+)
+@pytest.mark.parametrize("has_likely_designs", [True, False])
+def test_it_agrees_with_brute_force_where_failures_count(
+    site, seed, objective, has_likely_designs, monkeypatch
+):
+    if not has_likely_designs:
+        monkeypatch.setattr(FailureSearch, "_promising", lambda *_: iter(()))
+    data = site(seed, objective)
+    solution = fabopt.solve(fabopt.parse_instance(data), gap=0)
+    best = abs(min(every_failing_result(data)).score)
+    assert solution.status == "optimal" and fabopt.verify(solution)
+    assert (solution.objective, solution.bound) == pytest.approx((best, best), rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("campuses", [2, 3, 4])

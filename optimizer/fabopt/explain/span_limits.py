@@ -54,8 +54,8 @@ def span_findings(proof: SiteProof, best: SiteDesign) -> Iterator[str]:
 def why_unproven(proof: SiteProof, status: Status) -> Iterator[str]:
     if status == "feasible" and proof.problem.objective.counts_failures:
         yield (
-            "On several campuses the bound leaves out the networks' failures and power, and what "
-            "the fabrics add to a step. Much of the gap may be that."
+            "On several campuses the bound at first leaves out the networks' failures and power, "
+            "and what the fabrics add to a step. Much of the gap may be that."
         )
 
 

@@ -160,21 +160,21 @@ class JobPlacer:
         pace = job_pace(sizing.tasks[task], run.step_time_s, sizing.ideals_s[task], run.goodput)
         return sizing.servers.objective.job_cost(pace) if run.pick else math.inf
 
+    def line_at(self, task: int, start: int) -> tuple[Ints, Strip]:
+        """The nodes that a job gets if it starts there, and its strip."""
+        sizing = self.sizing
+        nodes, gpus = sizing.allotments[task], sizing.max_gpus[task]
+        if (start, nodes, gpus) not in self._lines:
+            line = job_line(self.design, start, nodes)
+            strip = Line(self.design, line).strip(self._paths, self._campus_s, gpus)
+            self._lines[start, nodes, gpus] = line, strip
+            self._count(LINE_WORK + NODE_WORK * sizing.nodes)
+        return self._lines[start, nodes, gpus]
+
     def _at(self, task: int, start: int) -> PlacedJob:
         sizing = self.sizing
-        key, place = (
-            (sizing.job_key(task), start),
-            (start, sizing.allotments[task], sizing.max_gpus[task]),
-        )
-        if place not in self._lines:
-            nodes = job_line(self.design, start, sizing.allotments[task])
-            strip = Line(self.design, nodes).strip(
-                self._paths, self._campus_s, sizing.max_gpus[task]
-            )
-            self._lines[place] = nodes, strip
-            self._count(LINE_WORK + NODE_WORK * sizing.nodes)
-        if key not in self._placed:
-            nodes, strip = self._lines[place]
+        if (key := (sizing.job_key(task), start)) not in self._placed:
+            nodes, strip = self.line_at(task, start)
             scorers, check_time = sizing.servers.scorers_of(task), partial(self._count, 0)
             timings = [Timing(job.scorer, strip, check_time) for job in scorers]
             run = sizing.best_run(task, timings, self._overhead.exposure, self._cutoffs_s[task])

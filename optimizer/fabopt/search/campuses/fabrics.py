@@ -87,6 +87,13 @@ class CampusFabrics:
     def problem(self, holding: Holding) -> Problem:
         return self._problem(self.twin(holding))
 
+    def with_own_objective(self, holding: Holding) -> Problem:
+        """With the site's objective in place of `cost`, and no tie rule."""
+        cheap = self.problem(holding)
+        changes = {"objective": self._site.problem.objective.name, "max_other_slowdown": None}
+        instance = cheap.instance.model_copy(update=changes)
+        return Problem(instance, cheap.catalog, cheap.solver, cheap.scorers)
+
     def ideals_s(self, holding: Holding) -> list[float]:
         """Of its parts."""
         return self._ideals_s(self.twin(holding).alone)

@@ -34,6 +34,12 @@ class _AmplySpared(Sizing):
         return super()._with_pool(formula, task, occupancy, exposure, AMPLE_SPARES)
 
 
+def amply_spared(own: Sizing) -> Sizing:
+    """Its goodputs bound those of any plan."""
+    is_shared = len(own.scenarios) < len(own.tasks)
+    return _AmplySpared(own.servers, own.active_nodes, own.spare_nodes) if is_shared else own
+
+
 class _Node(NamedTuple):
     score: float
     order: int
@@ -49,9 +55,7 @@ class FailureBound:
         self._site, self._fabrics, self._budget, self._stop = outlines.site, fabrics, budget, stop
         self._order = count()
         self._open: list[_Node] = []
-        for one in outlines.sizings:
-            if len(one.scenarios) < len(one.tasks):
-                one = _AmplySpared(one.servers, one.active_nodes, one.spare_nodes)
+        for one in map(amply_spared, outlines.sizings):
             node = _Node(one.least_score, next(self._order), partial(self._by_outlines, one))
             heapq.heappush(self._open, node)
 

@@ -27,7 +27,6 @@ from fabopt.search.campuses.plans import Plan
 from fabopt.search.campuses.site_design import SiteDesign
 from fabopt.search.evaluation import evaluate
 from fabopt.search.fabric_search import Incumbent
-from fabopt.search.problem import Problem
 from fabopt.search.proof import Proof
 from fabopt.search.sizing import Formula, NetworkOverhead, Occupancy, Run, Sizing
 from fabopt.solution.campuses.failures import joined_exposure
@@ -151,10 +150,7 @@ class FailureSearch:
         if not holding.parts:
             fabrics.ask(holding, (), math.inf if is_unlimited(most_usd) else most_usd, Effort.NEAR)
             return next(iter(fabrics.designs(holding, ())), None)
-        cheap = fabrics.problem(holding)
-        changes = {"objective": self._site.problem.objective.name, "max_other_slowdown": None}
-        instance = cheap.instance.model_copy(update=changes)
-        own = Problem(instance, cheap.catalog, cheap.solver, cheap.scorers)
+        own = fabrics.with_own_objective(holding)
         own = own.with_sizings(_LikeAllCampuses(one, plan, holding.campus) for one in own.sizings)
         budget = Budget(network_usd=None if is_unlimited(most_usd) else most_usd)
         proof = Proof(own, budget, stop, stop.gap)
@@ -166,7 +162,7 @@ class FailureSearch:
         stop.check()
         if proof.best is None:
             return None
-        found, (sizing,) = proof.best.design, cheap.sizings
+        found, (sizing,) = proof.best.design, fabrics.problem(holding).sizings
         design = Design(sizing.context, found.shape, found.core, found.islands)
         fabric = Incumbent(evaluate(sizing, design, stop=stop))
         fabrics.add(holding, fabric)

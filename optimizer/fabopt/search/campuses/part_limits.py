@@ -22,7 +22,8 @@ class LimitedParts(Sizing):
 
     def __init__(self, own: Sizing, limits: Slowdowns) -> None:
         super().__init__(own.servers, own.active_nodes, own.spare_nodes)
-        self.own, self._limits, self._tightest = own, limits, limits.index(min(limits))
+        self.own, self._limits = own, limits
+        self._tightest = limits.index(min(limits)) if limits else 0
 
     @cached_property
     def context(self) -> DesignContext:
@@ -32,8 +33,8 @@ class LimitedParts(Sizing):
         return f"{super().job_key(task)} {self._limits[task]}"
 
     def score(self, runs: Sequence[Run], overhead: NetworkOverhead) -> float:
-        if math.inf in self.ideals_s:
-            return math.inf
+        if not runs or math.inf in self.ideals_s:
+            return super().score(runs, overhead)
         return float(self.score_at([run.step_time_s for run in runs], overhead))
 
     def score_at(self, useful_steps_s: Sequence[float], overhead: NetworkOverhead) -> float:

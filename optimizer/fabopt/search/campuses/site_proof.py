@@ -9,6 +9,7 @@ from fabopt.objectives import FAR
 from fabopt.search.campuses.cheapest_splits import may_house
 from fabopt.search.campuses.fabrics import CampusFabrics, Effort
 from fabopt.search.campuses.failure_bound import FailureBound
+from fabopt.search.campuses.failure_proof import FailureProof
 from fabopt.search.campuses.failure_search import FailureSearch
 from fabopt.search.campuses.outlines import Outlines
 from fabopt.search.campuses.part_limits import slowdowns_of, unlimited
@@ -49,7 +50,7 @@ class SiteProof:
         """Of paced scores: one that is no limit at all, and one that is ruled out."""
 
     def run(self, is_brief: bool = False) -> None:
-        """It ends with a proof or with nothing left to try, unless the stopping rule raises first.
+        """It ends with a proof, unless the stopping rule raises first.
 
         Where failures count the gap seldom closes, so a brief run ends after one more plan.
         """
@@ -125,7 +126,21 @@ class SiteProof:
                     self._prefer(design, leader.score)
                 plans, lead_work = plans + 1, lead_work + self.stop.work - started
             else:
+                if math.isinf(most_plans):
+                    self._prove_with_failures(leader)
                 return
+            self._prefer(leader, leader.score)
+
+    def _prove_with_failures(self, leader: SiteDesign) -> None:
+        """At ever higher scores, so that the bound rises meanwhile."""
+        proof = FailureProof(self._outlines, self.fabrics, self.budget, self.stop)
+        margin, rise = max(self._margin * (1 - ROUNDING), 1 + 4 * ROUNDING), 1 + FINEST_PROBE
+        while leader.score / margin > self.least_score:
+            proof.limit = min(self.least_score * rise, leader.score / margin)
+            for leader in proof.designs():
+                proof.limit = leader.score / margin
+                self._prefer(leader, leader.score)
+            self.least_score, rise = max(self.least_score, proof.limit), rise**2
             self._prefer(leader, leader.score)
 
     def _prefer(self, design: SiteDesign, least_found: float) -> None:

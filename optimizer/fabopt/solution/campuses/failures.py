@@ -11,14 +11,14 @@ from fabopt.instance.job import Job, Layout
 from fabopt.performance.failures import Exposure, Training, layout_has_peer
 from fabopt.solution.goal import exposure_of, spare_share, training_of, unused_hosts
 
-_OF_EACH_LEAF = ("nic_ports", "nodes_per_leaf", "uplinks_per_leaf")
+OF_EACH_LEAF = ("nic_ports", "nodes_per_leaf", "uplinks_per_leaf")
 
 
 def joined_exposure(designs: Iterable[Design]) -> Exposure:
     """The parts of all campuses. A leaf is taken to be like those of the first."""
     exposures = [exposure_of(design) for design in designs]
     totals = sum((Counter(asdict(exposure)) for exposure in exposures), Counter[str]())
-    return replace(exposures[0], **{k: n for k, n in totals.items() if k not in _OF_EACH_LEAF})
+    return replace(exposures[0], **{k: n for k, n in totals.items() if k not in OF_EACH_LEAF})
 
 
 def crossing_training(
