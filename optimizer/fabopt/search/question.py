@@ -197,6 +197,7 @@ class Question:
                 searches.take_more_risk()
 
     def _is_open(self, searches: SizingSearches, subset: Subset) -> bool:
+        """A half that has ended with no design is noted as out, for later questions too."""
         if searches.is_out(subset):
             return False
         window, sizing = self._window(searches), searches.sizing

@@ -94,7 +94,8 @@ class PlanListing:
             if not self._may_reach(way, whole, 0):
                 continue
             for lie in self._own_lies(way, whole, left):
-                if self._may_reach(way, whole, self._slowest_stages_s(way, lie.spread)):
+                stages_s = self._slowest_stages_s(way, lie.spread)
+                if not stages_s or self._may_reach(way, whole, stages_s):
                     yield from ((lie, *later) for later in self.lies(active, first + 1))
 
     def _may_reach(self, way: Way, whole: Homes, own_s: float) -> bool:

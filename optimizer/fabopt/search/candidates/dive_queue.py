@@ -16,6 +16,8 @@ _TIERS = np.arange(MAX_TIERS)
 
 
 class _Dive(NamedTuple):
+    """They are ranked by the fields before the shape."""
+
     over_ceiling_usd: float
     score_share: float
     least_usd: float
