@@ -2,7 +2,6 @@
 
 import ctypes
 import signal
-import time
 from typing import NamedTuple
 
 import numba
@@ -36,12 +35,11 @@ def handle_with():
 
 def test_it_ends_a_search_after_the_kernel_has_returned(handle_with):
     handle_with(signal.default_int_handler)
-    stop = StoppingRule(0, 60)
+    stop, went_on = StoppingRule(0, 60), False
     with stop.running():
         interrupted(int(signal.SIGINT))
-        for _ in range(3_000):
-            time.sleep(0.01)
-    assert stop.stopped_by == "interrupt"
+        went_on = True
+    assert stop.stopped_by == "interrupt" and not went_on
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 

@@ -4,27 +4,32 @@ numba calls Python to build that result, and ignores an exception there: it then
 `SystemError`, or crashes. A signal that comes during a kernel is handled at just that moment.
 """
 
-import _thread
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import NoReturn
 
-RETRY_S = 0.001
+
+def _builds_results(frame: FrameType) -> bool:
+    is_named_tuple = frame.f_globals.get("__name__", "").startswith("namedtuple_")
+    return is_named_tuple or frame.f_code.co_name == "_numba_unpickle"
 
 
-def _is_building_result(frame: FrameType) -> bool:
-    is_in_named_tuple = frame.f_globals.get("__name__", "").startswith("namedtuple_")
-    callers = (caller.f_code.co_name for caller, _ in traceback.walk_stack(frame))
-    return is_in_named_tuple or "_numba_unpickle" in callers
+def _raise(*_: object) -> NoReturn:
+    raise KeyboardInterrupt
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    if not (frame and _is_building_result(frame)):
-        raise KeyboardInterrupt
-    threading.Timer(RETRY_S, _thread.interrupt_main).start()
+    callers = [one.f_back for one, _ in traceback.walk_stack(frame) if _builds_results(one)]
+    if not (callers and callers[-1]):
+        _raise()
+    # As a debugger would, it stops the kernel's caller at its next instruction.
+    callers[-1].f_trace, callers[-1].f_trace_opcodes = _raise, True
+    sys.settrace(lambda *_: None)
 
 
 @contextmanager
