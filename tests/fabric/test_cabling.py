@@ -116,6 +116,12 @@ def test_halls_out_of_reach_are_named_as_the_cause(switch, apart_m, expected):
     assert expected in solution.explanation.summary[0]
 
 
+def test_shares_of_built_in_prices_rest_on_built_in_prices():
+    terms = {"cold_spare_share": 0.05, "support_share": 0.3}
+    instance = fabopt.parse_instance(INSTANCES["trunks"] | {"procurement": terms})
+    assert fabopt.solve(instance, explain="none").cost.builtin_price_share == 1
+
+
 def test_cold_spares_are_whole_units_within_their_share_and_support_is_a_line():
     terms = {"cold_spare_share": 0.05, "support_share": 0.3}
     data = INSTANCES["trunks"] | {"procurement": terms}

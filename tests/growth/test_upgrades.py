@@ -46,6 +46,14 @@ def rows(solution, form, folder):
         return list(csv.DictReader(stream))
 
 
+def test_the_summary_tells_where_new_leaves_stand_if_the_installed_ones_differ():
+    racked = fabopt.solve(instance(FABRIC | {"leaf_position": "network-racks"}), explain="none")
+    larger = instance(FABRIC | {"leaf_position": "middle-of-row"}, gpus=512)
+    grown = fabopt.expand(racked, instance=larger)
+    position = "new leaves in the middle" if grown.fabric.leaf_position != "network-racks" else ""
+    assert position and position in repr(grown) and "new leaves" not in repr(racked)
+
+
 def test_options_are_ranked_by_gain_per_dollar_and_each_is_a_solution():
     options = upgraded().upgrades.options
     assert {one.leaf_oversubscription for one in options} >= {1, 2}

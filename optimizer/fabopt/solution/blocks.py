@@ -148,3 +148,7 @@ class DesignResult(Record):
     other_workloads: OtherWorkloads | None = None
     cabling: tuple[Cables, ...] = ()
     """Files in format 1 have none."""
+
+    def leaf_positions(self) -> set[str]:
+        """Several, if it has grown out of a design whose leaves stand elsewhere."""
+        return {self.fabric.leaf_position} if self.fabric else set()

@@ -58,7 +58,8 @@ def design_sentence(solution: DesignResult) -> str:
         campuses = {name for span in solution.spans for name in (span.from_, span.to)}
         site = counted(len(campuses) or 1, "campus", "campuses")
         return f"{servers} on {site}{_joined(solution.spans)}."
-    return f"{servers} {fabric_phrase(fabric)}."
+    leaves = "new leaves" if len(solution.leaf_positions()) > 1 else "leaves"
+    return f"{servers} {fabric_phrase(fabric, leaves)}."
 
 
 def _joined(spans: tuple[SpanResult, ...]) -> str:
@@ -68,7 +69,7 @@ def _joined(spans: tuple[SpanResult, ...]) -> str:
     return f", joined by {len(spans)} routes of up to {longest_km:,g} km" if spans else ""
 
 
-def fabric_phrase(fabric: Fabric) -> str:
+def fabric_phrase(fabric: Fabric, leaves: str = "leaves") -> str:
     """What follows the servers in a sentence."""
     if not fabric.tiers:
         return "with no compute fabric"
@@ -81,7 +82,7 @@ def fabric_phrase(fabric: Fabric) -> str:
     traits = [counted(fabric.rails, "rail")]
     if fabric.planes > 1:
         traits.append(counted(fabric.planes, "plane"))
-    traits += [f"leaves {leaf_position(fabric)}", thinning(fabric)]
+    traits += [f"{leaves} {leaf_position(fabric)}", thinning(fabric)]
     return f"on a {fabric.tier_count}-tier {topology} of {switches}: {', '.join(traits)}"
 
 
@@ -201,6 +202,7 @@ def bound_sentence(solution: DesignResult, gap_asked: float) -> str:
     if solution.gap == 0:
         return f"Optimal: {reached}, and no design does better (gap 0%)."
     verdict = "Optimal" if solution.status == "optimal" else "Not proven optimal"
-    asked = f"gap {gap(solution.gap)}, asked {100 * gap_asked:g}%"
+    basis = " without the servers" * OBJECTIVES[solution.objective_name].minimizes_capital
+    asked = f"gap {gap(solution.gap)}{basis}, asked {100 * gap_asked:g}%"
     bound = objective_phrase(solution, solution.bound)
     return f"{verdict}: {reached}, and no design beats {bound} ({asked})."

@@ -60,6 +60,10 @@ class Solution(DesignResult):
         """Writes the solution as JSON, whole or not at all."""
         files.write_record(path, self)
 
+    def leaf_positions(self) -> set[str]:
+        earlier = self.expansion.before.leaf_positions() if self.expansion else set()
+        return earlier | super().leaf_positions()
+
     def proof_sentence(self) -> str:
         """The status, and what is proven."""
         if self.part_of:

@@ -215,9 +215,9 @@ class Bill:
         columns = switches.network.tolist(), switches.tier.tolist(), switches.model.tolist()
         for (network, tier, model), count in Counter(zip(*columns, strict=True)).items():
             name, switch = NETWORKS[network], graph.switch_models[model]
-            yield switch_item(name, switch, terms), count
+            yield (box := switch_item(name, switch, terms)), count
             usd = prices.support_usd(switch, terms)
-            yield extra_item(name, f"{switch.name} support", "support", usd), count
+            yield extra_item(name, f"{switch.name} support", "support", usd).as_share_of(box), count
             yield extra_item(name, "switch license", "license", terms.license_usd_per_switch), count
             if name == "compute" and hierarchy.is_routed and tier == hierarchy.tier_count:
                 usd = prices.router_usd(switch, terms)

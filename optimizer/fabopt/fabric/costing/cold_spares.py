@@ -25,13 +25,16 @@ def spare_lines(hardware: Sequence[BillLine], share: float) -> list[BillLine]:
             units[item] += 1
             usd -= item.unit_usd
     lines = [BillLine(_as_spare(item), count) for item, count in units.items()]
-    return [*lines, reserve_line(hardware[0].item.network, share, round(usd, 2))]
+    return [*lines, reserve_line(hardware, share, round(usd, 2))]
 
 
-def reserve_line(network: str, share: float, usd: float) -> BillLine:
+def reserve_line(lines: Sequence[BillLine], share: float, usd: float) -> BillLine:
+    """For the network of these lines."""
+    part = max((line.item for line in lines), key=lambda item: item.has_builtin_price)
     name = f"cold spares, rest of {share:.1%} of hardware"
     words = "Set aside for spares, and too little for the next unit that is due"
-    return BillLine(Item(network, name, "other", usd, kind="reserve", description=words), 1)
+    item = Item(part.network, name, "other", usd, kind="reserve", description=words)
+    return BillLine(item.as_share_of(part), 1)
 
 
 def _as_spare(item: Item) -> Item:

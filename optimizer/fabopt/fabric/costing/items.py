@@ -56,6 +56,14 @@ class Item(NamedTuple):
         own = self.entry.own_prices
         return not set(self.price_fields) <= set(own) if own else self.entry.builtin_price
 
+    def as_share_of(self, part: "Item") -> "Item":
+        """Its price is then only as sure as that part's."""
+        return (
+            self._replace(entry=part.entry, price_fields=part.price_fields)
+            if self.unit_usd
+            else self
+        )
+
 
 class BillLine(NamedTuple):
     """One item to buy, and how many."""

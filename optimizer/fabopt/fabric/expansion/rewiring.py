@@ -110,7 +110,8 @@ class Rewiring:
                 for lines in (self.after.lines, self.before.lines, bought)
             )
             if usd := round(max(after - before, 0) - spent, 2):
-                yield reserve_line(network, share, usd)
+                own = [line for line in self.after.lines if line.item.network == network]
+                yield reserve_line(own, share, usd)
 
     @property
     def left_over(self) -> Iterator[BillLine]:

@@ -68,7 +68,8 @@ def _services(lit: LitRoute, router: Item, terms: Procurement) -> Iterator[BillL
     )
     yield BillLine(lease, lit.fiber_pairs)
     support_usd = round(terms.support_share * router.unit_usd, 2)
-    yield BillLine(extra_item(LONG_HAUL, f"{router.name} support", "support", support_usd), routers)
+    support = extra_item(LONG_HAUL, f"{router.name} support", "support", support_usd)
+    yield BillLine(support.as_share_of(router), routers)
     license_usd, labor_usd = terms.license_usd_per_switch, terms.labor_usd_per_link
     yield BillLine(extra_item(LONG_HAUL, "switch license", "license", license_usd), routers)
     yield BillLine(extra_item(LONG_HAUL, "cabling labor", "labor", labor_usd), lit.waves)
