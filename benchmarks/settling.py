@@ -15,7 +15,7 @@ from tables import header, row
 
 import fabopt
 
-TIME_LIMIT_S = 10.0
+TIME_LIMIT_S, EARLY_S = 10.0, 3.0
 KINDS = {"ordinary": ordinary_instance, "wide": generated_instance}
 STATUSES = ("optimal", "infeasible", "feasible", "unknown")
 
@@ -44,11 +44,13 @@ def solved(kind: str, seed: int) -> Result:
 
 def print_class(name: str, results: list[Result]) -> None:
     counts = Counter(result.status for result in results)
+    settled = [result for result in results if result.status in ("optimal", "infeasible")]
     gaps = [result.gap for result in results if result.status == "feasible"]
     row(
         name,
         *(counts[status] for status in STATUSES),
-        f"{(counts['optimal'] + counts['infeasible']) / len(results):.0%}",
+        f"{len(settled) / len(results):.1%}",
+        f"{sum(result.seconds <= EARLY_S for result in settled) / len(results):.1%}",
         f"{max(gaps):.1%}" if gaps else "",
         f"{statistics.median(result.seconds for result in results):.1f} s",
         f"{max(result.seconds for result in results):.1f} s",
@@ -65,7 +67,7 @@ def main() -> None:
     fabopt.solve(fabopt.parse_instance(ordinary_instance(1)))
     seeds = range(options.first_seed, options.first_seed + options.count)
     results = [solved(options.kind, seed) for seed in seeds]
-    header("Class", *STATUSES, "Settled", "Widest gap", "Median", "Longest")
+    header("Class", *STATUSES, "Settled", f"In {EARLY_S:g} s", "Widest gap", "Median", "Longest")
     for group in sorted({result.group for result in results}):
         print_class(group, [result for result in results if result.group == group])
     print_class("All", results)

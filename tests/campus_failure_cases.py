@@ -1,6 +1,7 @@
 """Every design of a tiny site with no spares, under `goodput` and `cost_per_token`."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from brute_force import DesignScorer, Result
 from campus_cases import OneJobSite
 from campus_job_cases import SharedSite
 from fabopt.fabric.long_haul.bill import route_usd
-from fabopt.performance.failures import layout_has_peer
+from fabopt.performance.failures import Pool, layout_has_peer
 from fabopt.performance.goodput import goodput_share
 from fabopt.performance.reliability.economics import cost_per_token_usd
 from fabopt.solution.campuses.failures import joined_exposure
@@ -70,12 +71,13 @@ class _Failing:
         if len(runs) > 1:
             has_peer, exposure = layout_has_peer(layout, self.node.gpus), joined_exposure(designs)
         used, given = sum(run.used for run in runs), sum(run.given for run in runs)
-        goodput = self.goodput(task, used, has_peer, given - used, exposure)
+        pools = tuple(Pool(run.used, run.given - run.used) for run in runs if len(runs) > 1)
+        goodput = self.goodput(task, used, has_peer, given - used, exposure, pools)
         return job.global_batch * job.seq_len * goodput / time_s
 
-    def _goodput(self, task, used, has_peer, idle, exposure):
+    def _goodput(self, task, used, has_peer, idle, exposure, pools):
         parts = self.catalog, self.tasks[task].job, self.node, self.catalog.nics[self.node.nic]
-        training = training_of(self.instance, *parts, used, has_peer, idle)
+        training = replace(training_of(self.instance, *parts, used, has_peer, idle), pools=pools)
         return goodput_share(self.instance.reliability, exposure, training, 0)
 
     def _uses(self, campus, nodes, parts, routers):

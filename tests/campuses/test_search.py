@@ -83,6 +83,43 @@ def test_it_agrees_with_brute_force_where_failures_count(
     assert (solution.objective, solution.bound) == pytest.approx((best, best), rel=1e-9, abs=0)
 
 
+def test_a_slower_layout_wins_where_the_nodes_that_it_leaves_idle_are_needed_as_spares():
+    data = tiny_site(13, "goodput") | {"reliability": {"gpu_mttf_years": 0.1, "node_repair_h": 300}}
+    best = -min(every_failing_result(data)).score
+    solution, fastest = (
+        fabopt.solve(fabopt.parse_instance(data | {"objective": name}), gap=0)
+        for name in ("goodput", "step_time")
+    )
+    assert solution.status == "optimal" and solution.objective == pytest.approx(best, rel=1e-9)
+    assert solution.jobs[0].step_time_s > fastest.jobs[0].step_time_s
+
+
+def test_the_proof_ends_where_small_jobs_that_share_a_campus_have_no_limit():
+    data = shared_site(4, "goodput")
+    large, small = data["jobs"]
+    small |= {"gpus": 2, "global_batch": 48, "model": small["model"] | {"layers": 24}}
+    large["gpus"] = data["compute"]["gpus"] - 4
+    data["jobs"].append(small | {"name": "third", "seq_len": 2048})
+    data["reliability"] = {"optical_link_mttf_years": 0.2, "gpu_mttf_years": 0.3}
+    assert fabopt.solve(fabopt.parse_instance(data)).status == "optimal"
+
+
+def test_a_spare_serves_only_its_own_campus():
+    def solved(spares):
+        compute = TWO["compute"] | {"spare_nodes": spares}
+        frail = {"reliability": {"gpu_mttf_years": 2, "node_repair_h": 72}}
+        return fabopt.solve(fabopt.parse_instance(TWO | frail | {"compute": compute}))
+
+    def odds_of_waiting(solution):
+        waiting = solution.reliability.time_lost.waiting_for_repair
+        return waiting / (1 - waiting)
+
+    # With no spare the odds are the load. One spare leaves the other campus's half as it was.
+    none, one, chosen = map(solved, (0, 1, None))
+    assert 0.5 < odds_of_waiting(one) / odds_of_waiting(none) < 0.75
+    assert all(campus.compute.spare_nodes for campus in chosen.campuses)
+
+
 @pytest.mark.parametrize("campuses", [2, 3, 4])
 def test_every_split_comes_once_in_the_order_of_its_floor(campuses):
     rng = random.Random(campuses)

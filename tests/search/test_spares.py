@@ -44,6 +44,18 @@ def test_a_budget_keeps_as_many_spares_as_it_has_room_for(room):
     assert "would lower the cost of a useful token" in solution.explanation.summary[0]
 
 
+def test_a_spare_gives_way_where_it_would_thin_the_whole_fabric():
+    job = {"model": "qwen3-235b-a22b", "seq_len": 4096, "global_batch": 2048, "layout": {"ep": 128}}
+    tight = {"jobs": [job], "fabric": {"switch": "qm9700"}, "budget": {"network_usd": 1_830_000}}
+    chosen, spared = (
+        solved(512, spares=spares, node="dgx-h200", explain="quick", **tight)
+        for spares in (None, 1)
+    )
+    assert (chosen.status, chosen.compute.spare_nodes) == ("optimal", 0)
+    assert chosen.economics.cost_per_token_usd < 0.8 * spared.economics.cost_per_token_usd
+    assert "a design with none is faster" in chosen.explanation.summary[0]
+
+
 def test_a_fabric_that_is_pinned_full_gets_no_spares():
     full = FABRIC | {"tier_count": 2, "leaf_oversubscription": 1, "uplink_gbps": 400}
     assert solved(2048, fabric=full).compute.spare_nodes == 0

@@ -38,15 +38,22 @@ def binding(winner: Winner, changes: Changes, lead: str, better: Evaluation) -> 
     return Limit(path=changes[0].path, text=text, changes=changes, outcome=winner.outcome(better))
 
 
+def fewer_spares_sentence(paying: int, bought: int, is_traded: bool) -> str:
+    wanted, room = counted(paying, "hot spare node"), bought or "none"
+    cause = f"room was found for {room}"
+    if is_traded:
+        cause = f"a design with {room} is faster by more than that saves"
+    return (
+        f"{wanted} would lower the cost of a useful token, but within the limits and pins {cause}."
+    )
+
+
 def spare_limits(winner: Winner) -> Iterator[Limit]:
     """Says so if the limits or pins have left out spares that would pay."""
     sizing = winner.evaluation.sizing
     if sizing.spare_nodes < sizing.paying_spares:
-        wanted, room = counted(sizing.paying_spares, "hot spare node"), sizing.spare_nodes or "none"
-        text = (
-            f"{wanted} would lower the cost of a useful token, "
-            f"but within the limits and pins room was found for {room}."
-        )
+        is_traded = winner.prober.proof.has_traded_spares
+        text = fewer_spares_sentence(sizing.paying_spares, sizing.spare_nodes, is_traded)
         yield Limit(path="compute.spare_nodes", text=text)
 
 

@@ -1,6 +1,7 @@
 """A proof on several campuses as a verified solution."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fabopt.catalog.catalog import Catalog
 from fabopt.explain.explained import explained_solution, fields_without_design
@@ -96,6 +97,10 @@ def campus_solution(
     limits = tuple(max(part * SLACK, 1.0) for part in slowdowns_of(found))
     limit = min(limits, default=slowdown)
     evaluation = unlimited(polished(evaluate(limited(sizing, limits), design, limit), limit, stop))
+    fastest, chosen = ([*map(sizing.occupancy, one.picks)] for one in (evaluation, found))
+    if whole.objective.counts_failures and fastest != chosen:
+        # A part may be slower than it could be, and leave more nodes as spares.
+        evaluation = replace(found, sizing=sizing, design=design)
     floor_usd = proof.fabrics.floor_usd(holding, (slowdown,) * len(limits))
     floor_usd = min(floor_usd, evaluation.network_usd)
     its_proof = Proof(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from fabopt.explain.binding_limits import fewer_spares_sentence
 from fabopt.instance.campuses import Route
 from fabopt.performance.training.layouts import why_no_layout
 from fabopt.search.campuses.pacing import workload_of
@@ -22,6 +23,9 @@ NOTABLE = 0.005
 def span_findings(proof: SiteProof, best: SiteDesign) -> Iterator[str]:
     site, pacing = proof.site, best.plan.pacing
     unused = [one.name for n, one in enumerate(site.campuses) if n not in best.plan.active]
+    sizing = best.plan.outline.sizing
+    if sizing.spare_nodes < (paying := site.paying_spares(sizing)):
+        yield fewer_spares_sentence(paying, sizing.spare_nodes, proof.has_traded_spares)
     if unused:
         yield f"The design leaves campus {', '.join(unused)} empty."
     if not pacing.exchanges and any(not lit.route.span.gbps for lit in best.routes):
@@ -31,7 +35,7 @@ def span_findings(proof: SiteProof, best: SiteDesign) -> Iterator[str]:
         )
     most_s = pacing.crossings_s(pacing.lit(pacing.most_steps).routes)
     for task, layout, group, load, senders_gbps in pacing.exchanges:
-        workload = workload_of(best.plan.outline.sizing, task)
+        workload = workload_of(sizing, task)
         free_s, open_s = (
             float(added_s(workload, layout, group, load, gbps, {})[0])
             for gbps in (senders_gbps, math.inf)

@@ -30,6 +30,13 @@ class Exposure:
     uplinks_per_leaf: int = 0
 
 
+class Pool(NamedTuple):
+    """Some of a job's nodes, and the spare hosts that can stand in for theirs."""
+
+    nodes: int
+    spare_hosts: int
+
+
 @dataclass(frozen=True, slots=True)
 class Training:
     """What a job uses, and the state that it must keep."""
@@ -50,6 +57,8 @@ class Training:
     """Given to the job, and unused. They are hot spares, and can hold copies of a checkpoint."""
     spare_hosts: int = 0
     """Spare trays beside the whole nodes, such as those that it leaves unused in its own racks."""
+    pools: tuple[Pool, ...] = ()
+    """By campus, if it runs on several. A spare serves only its own."""
 
     @property
     def hosts_per_node(self) -> int:

@@ -115,20 +115,32 @@ def _leaf_hosts(exposure: Exposure, training: Training) -> int:
     return (min(exposure.nodes_per_leaf, training.nodes) or 1) * training.hosts_per_node
 
 
-def _pool_hosts(training: Training, spare_nodes: int) -> int:
+def pool_hosts(training: Training, spare_nodes: int) -> int:
     return (spare_nodes + training.idle_nodes) * training.hosts_per_node + training.spare_hosts
+
+
+def _running_apart(training: Training, hazard: Hazard, leaf_hosts: int, slow_swap: float) -> float:
+    """A job that waits for one pool breaks nothing in the others, so the odds of waiting add up."""
+    odds = 0.0
+    for nodes, spare_hosts in training.pools:
+        share = nodes / training.nodes
+        loads = share * hazard.node_load, share * hazard.leaf_load
+        own = running_share(spare_hosts, *loads, leaf_hosts, slow_swap)
+        odds += 1 / max(own, LEAST_GOODPUT) - 1
+    return 1 / (1 + odds)
 
 
 def _best_outcome(
     settings: Reliability, exposure: Exposure, training: Training, spare_nodes: int
 ) -> _Outcome:
     plans = recovery_plans(settings, training)
-    leaf_hosts = _leaf_hosts(exposure, training)
-    slow_swap = slow_swap_weight(settings)
-    pool = _pool_hosts(training, spare_nodes)
+    leaves = _leaf_hosts(exposure, training), slow_swap_weight(settings)
+    pool = pool_hosts(training, spare_nodes)
     outcomes = []
     for hazard in hazards(settings, exposure, failure_rates(settings, exposure, training.nodes)):
-        running = running_share(pool, hazard.node_load, hazard.leaf_load, leaf_hosts, slow_swap)
+        running = running_share(pool, hazard.node_load, hazard.leaf_load, *leaves)
+        if training.pools and spare_nodes < AMPLE_SPARES:
+            running = min(running, _running_apart(training, hazard, *leaves))
         for plan in plans:
             made = progress(settings, plan, hazard.stops_per_h / SECONDS_PER_HOUR)
             goodput = max(running * made.useful_share * hazard.speed, LEAST_GOODPUT)
@@ -154,7 +166,7 @@ def reliability_report(
         host_load = hazard.node_load / (training.nodes * each)
         return chance_spares_suffice(nodes * each, spare_hosts, host_load, leaf_load, leaf_hosts)
 
-    pooled = suffice(training.nodes, _pool_hosts(training, spare_nodes))
+    pooled = suffice(training.nodes, pool_hosts(training, spare_nodes))
     in_every_island = 1.0
     for nodes, spares in islands:
         in_every_island *= suffice(

@@ -16,8 +16,8 @@ from fabopt.search.line.next_fills import CENT
 from fabopt.search.master import master_problem
 from fabopt.stopping import StoppingRule
 
-FAR = 1.02
-"""An incumbent is poor if its score is so many times a question's limit."""
+LEAST_EXCESS = 1.02
+"""Of the incumbent's score over a question's limit. With less, a miss seldom betters it."""
 ORDER_WORK = 1_000
 """Enough for the orders of two or three jobs."""
 
@@ -27,7 +27,7 @@ def near_miss(
 ) -> Incumbent | None:
     """The design, or the candidate's cheapest whatever the jobs make of it, if under the score."""
     bounds = (missed if isinstance(missed, Candidate) else missed.candidate).fabric.bounds
-    if score < FAR * bounds.limit:
+    if score < LEAST_EXCESS * bounds.limit:
         return None
     for listed in _cheapest(missed, most_usd, stop) if isinstance(missed, Candidate) else [missed]:
         evaluation = evaluate(bounds.sizing, listed.design, score, stop, ORDER_WORK)

@@ -21,7 +21,7 @@ from fabopt.search.problem import Problem
 from fabopt.search.question import ROUNDING, Question
 from fabopt.search.sizing import Sizing
 from fabopt.search.sizing_searches import Unreached
-from fabopt.search.spares import SpareSearch
+from fabopt.search.spares import ROOM_WORK, SpareSearch, faster_with_fewer_spares
 from fabopt.search.tie_rule import TieRule
 from fabopt.stopping import StoppingRule
 
@@ -58,6 +58,8 @@ class Proof:
     """No design within the gap, or under `cost` within the slowdown, has a lower `total_usd`."""
     is_infeasible: bool = False
     tie_rule: TieRule | None = None
+    has_traded_spares: bool = False
+    """Whether spares that would fit were given up for a faster design."""
     _probe: Question | None = None
     """One that is still undecided."""
     _descent: Question | None = None
@@ -88,12 +90,31 @@ class Proof:
         work = float(FIRST_WORK)
         while self._closing_limit is not None:
             self._narrow_gap(work)
-            work *= 2
+            work = FIRST_WORK if self._trade_spares_for_speed() else 2 * work
         if self.best:
             limit, question = max(self._accepted_score, self.best.score), self._descent
             if not (question and question.incumbent and question.limit == limit * (1 + ROUNDING)):
-                question = Question(problem, limit, self.budget, self.stop, self.incumbent)
+                question = Question(self.problem, limit, self.budget, self.stop, self.incumbent)
             self._break_tie(question, limit)
+
+    def _trade_spares_for_speed(self) -> bool:
+        """If it does, the proof starts again with the fewer spares."""
+
+        def design_within(sizing: Sizing, limit: float) -> Incumbent | None:
+            question = Question(self.problem.with_sizings([sizing]), limit, self.budget, self.stop)
+            with self.stop.allowing(ROOM_WORK):
+                question.find_any()
+            return question.incumbent
+
+        own = self.best and self.best.sizing
+        if not (own and (found := faster_with_fewer_spares(own, self.least_score, design_within))):
+            return False
+        others = (sizing for sizing in self.problem.sizings if sizing.size_key != own.size_key)
+        self.problem = self.problem.with_sizings([*others, found.evaluation.sizing])
+        self.least_score, self.has_traded_spares = found.evaluation.sizing.least_score, True
+        self._probe, self._descent, self._reach = None, None, LEAST_START
+        self._take(found)
+        return True
 
     def _settle_spares(self) -> Question | None:
         """Returns the first question of the proof, if that has been started."""

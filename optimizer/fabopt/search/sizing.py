@@ -109,23 +109,30 @@ class Sizing:
         spares, most = self.servers.spares_to_settle(self.active_nodes) or (self.spare_nodes,) * 2
         if spares == most or math.inf in self.ideals_s:
             return spares
-        occupancies = [self._fullest_occupancy(task) for task in range(len(self.tasks))]
-        servers = server_exposure(self.servers.node, self.active_nodes)
-        exposure = replace(servers, optical_host_links=servers.nics)
-
-        def tokens_per_s(spares: int) -> float:
-            runs = [
-                Run(None, ideal_s, self._with_pool(goodput_share, task, its, exposure, spares))
-                for task, (its, ideal_s) in enumerate(zip(occupancies, self.ideals_s, strict=True))
-            ]
-            return self.achievement(runs, NetworkOverhead(0, 0, None)).useful_tokens_per_s
-
-        ample, best, best_yield = tokens_per_s(AMPLE_SPARES), spares, 0.0
+        ample, best, best_yield = self._tokens_per_s(AMPLE_SPARES), spares, 0.0
         while spares <= most and ample / (self.active_nodes + spares) > best_yield:
-            if (each := tokens_per_s(spares) / (self.active_nodes + spares)) > best_yield:
+            if (each := self.node_yield(spares)) > best_yield:
                 best, best_yield = spares, each
             spares += 1 + spares // 64
         return best
+
+    def node_yield(self, spares: int) -> float:
+        """Useful tokens a second for each node bought, on an ideal network with so many spares."""
+        return self._tokens_per_s(spares) / (self.active_nodes + spares)
+
+    def _tokens_per_s(self, spares: int) -> float:
+        servers = server_exposure(self.servers.node, self.active_nodes)
+        exposure = replace(servers, optical_host_links=servers.nics)
+        jobs = enumerate(zip(self._occupancies, self.ideals_s, strict=True))
+        runs = [
+            Run(None, ideal_s, self._with_pool(goodput_share, task, its, exposure, spares))
+            for task, (its, ideal_s) in jobs
+        ]
+        return self.achievement(runs, NetworkOverhead(0, 0, None)).useful_tokens_per_s
+
+    @cached_property
+    def _occupancies(self) -> list[Occupancy]:
+        return [self._fullest_occupancy(task) for task in range(len(self.tasks))]
 
     def _fullest_occupancy(self, task: int) -> Occupancy:
         """Of the layouts that the job is likely to take, the one that leaves least idle."""

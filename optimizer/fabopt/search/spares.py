@@ -1,6 +1,9 @@
 """The hot spares of an objective that ignores failures: settled before the search, as a pin."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import TypeVar
 
 from fabopt.instance.instance import Budget
 from fabopt.search.fabric_search import Incumbent
@@ -17,6 +20,9 @@ BISECTING_SHARE = 2
 """The bisection ends after the work of so many such questions, and leaves time for the design."""
 ALL_SIZES_WORK = 6_000_000
 """For all such questions about one kind of server, where its number is a decision too."""
+NOTABLE_SPEED = 1.05
+"""Spares give way to a design that is so much faster, and more so than they are worth."""
+Found = TypeVar("Found")
 
 
 class SpareSearch:
@@ -118,3 +124,28 @@ class SpareSearch:
         if question.incumbent:
             self._found[sizing] = question.incumbent
         return question
+
+
+def faster_with_fewer_spares(
+    sizing: Sizing, bound: float, design_within: Callable[[Sizing, float], Found | None]
+) -> Found | None:
+    """Within a limit, a spare that needs one more leaf or tier may slow the whole fabric.
+
+    No design with the sizing's own spares scores less than the bound.
+    """
+    fewest, _ = sizing.servers.spares_to_settle(sizing.active_nodes) or (sizing.spare_nodes, 0)
+
+    def design_with(spares: int, worth: float = 1.0) -> Found | None:
+        limit = bound / max(worth, NOTABLE_SPEED)
+        is_possible = limit >= sizing.least_score
+        return design_within(sizing.with_spares(spares), limit) if is_possible else None
+
+    if fewest == sizing.spare_nodes or not design_with(fewest):
+        return None
+    more = range(fewest + 1, sizing.spare_nodes)
+    most = fewest + bisect_left(more, True, key=lambda spares: not design_with(spares))
+    own_yield = sizing.node_yield(sizing.spare_nodes)
+    found = (
+        design_with(n, own_yield / sizing.node_yield(n)) for n in dict.fromkeys((most, fewest))
+    )
+    return next(filter(None, found), None)

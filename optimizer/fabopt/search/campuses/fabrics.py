@@ -1,6 +1,7 @@
 """Asks the search for one campus about each holding, and keeps its designs and bounds."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache, lru_cache
@@ -163,14 +164,11 @@ class CampusFabrics:
         if floor_usd > top_usd or (is_within and (is_close or is_followed)):
             return
         best = self.designs(holding, limits)[0] if is_within else None
-        try:
+        with unless_routers_lack_ports(holding):
             if self._run(holding, limits, most_usd, effort, best):
                 known.followed[limits] = max(effort, Effort.ANY)
-        except InputError:
-            if not holding.routers:
-                raise
-            # The front-end has no room for so many ports.
-            known.floors_usd[no_limits(holding)] = math.inf
+            return
+        known.floors_usd[no_limits(holding)] = math.inf
 
     def limited(self, holding: Holding, limits: Slowdowns) -> tuple[Problem, float]:
         """With the limit on its score that keeps every part to its own."""
@@ -260,6 +258,11 @@ class CampusFabrics:
         floors_usd[limits] = max(floors_usd.get(limits, 0.0), usd)
         if holding == self.bare(holding):
             self.bare_prices(holding).floors_usd[holding.nodes] = floors_usd[limits]
+
+
+def unless_routers_lack_ports(holding: Holding) -> AbstractContextManager[None]:
+    """The block ends quietly if the front-end has no room for them."""
+    return suppress(InputError) if holding.routers else nullcontext()
 
 
 def no_limits(holding: Holding) -> Slowdowns:

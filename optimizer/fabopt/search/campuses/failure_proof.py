@@ -62,7 +62,11 @@ class FailureProof:
         for pair, limits in zip(asked, lit.slowdowns(self.limit, floor_usd), strict=True):
             own_usd = most_usd - floor_usd + fabrics.floor_usd(*pair) + CENT
             own_usd = math.inf if is_unlimited(own_usd) else own_usd
-            options.append(self._contenders(fabrics.twin(pair[0]), limits, own_usd))
+            roles = tuple(
+                "crosses" if task in plan.spreads else sizing.job_key(task)
+                for task in plan.jobs[pair[0].campus]
+            )
+            options.append(self._contenders(fabrics.twin(pair[0]), roles, limits, own_usd))
             if not options[-1]:
                 return
         yield from self._combined(lit, [], options, most_usd)

@@ -11,20 +11,20 @@ from itertools import chain
 
 import numpy as np
 
-from fabopt.errors import InputError
 from fabopt.fabric.design import Design
 from fabopt.instance.instance import Budget
 from fabopt.objectives import Achievement
 from fabopt.performance.failures import Exposure, layout_has_peer
 from fabopt.performance.goodput import goodput_share
 from fabopt.search.campuses.cost_floors import allowed_usd, is_unlimited
-from fabopt.search.campuses.fabrics import CampusFabrics, Effort
+from fabopt.search.campuses.fabrics import CampusFabrics, Effort, unless_routers_lack_ports
 from fabopt.search.campuses.likely_plans import likely_plans
 from fabopt.search.campuses.outlines import Outlines
 from fabopt.search.campuses.pacing import Pacing
 from fabopt.search.campuses.plan_listing import PlanListing
 from fabopt.search.campuses.plans import Plan
 from fabopt.search.campuses.site_design import SiteDesign
+from fabopt.search.campuses.unpooled import Unpooled
 from fabopt.search.evaluation import evaluate
 from fabopt.search.fabric_search import Incumbent
 from fabopt.search.proof import Proof
@@ -40,11 +40,11 @@ NOTABLE = 1.002
 """A design that is so much better is a new model for the ranking."""
 
 
-class _LikeBest(Sizing):
+class _LikeBest(Unpooled):
     """With fabrics that cost, draw and fail as those of a design do, node for node."""
 
     def __init__(self, own: Sizing, model: SiteDesign) -> None:
-        super().__init__(own.servers, own.active_nodes, own.spare_nodes)
+        super().__init__(own, len(model.plan.active))
         scale = own.nodes / model.plan.outline.sizing.nodes
         self._usd = scale * sum(design.totals.usd for design in model.designs)
         self._watts, self._exposure = scale * model.network_w, joined_exposure(model.designs)
@@ -154,11 +154,8 @@ class FailureSearch:
         own = own.with_sizings(_LikeAllCampuses(one, plan, holding.campus) for one in own.sizings)
         budget = Budget(network_usd=None if is_unlimited(most_usd) else most_usd)
         proof = Proof(own, budget, stop, stop.gap)
-        try:
-            with stop.unreported(), stop.allowing(CAMPUS_WORK):
-                proof.run()
-        except InputError:
-            return None  # The front-end has no room for the routers' ports.
+        with stop.unreported(), stop.allowing(CAMPUS_WORK), unless_routers_lack_ports(holding):
+            proof.run()
         stop.check()
         if proof.best is None:
             return None

@@ -17,7 +17,7 @@ from fabopt.search.fabric_search import Incumbent
 from fabopt.search.master import MODEL_WORK, solver_errors
 from fabopt.search.question import ROUNDING
 from fabopt.search.sizing import NetworkOverhead, Run
-from fabopt.solution.campuses.failures import crossing_training, joined_exposure
+from fabopt.solution.campuses.failures import Share, crossing_training, joined_exposure
 from fabopt.solution.campuses.holding import Holding, routers_kw, routers_of
 from fabopt.solution.goal import exposure_of
 from fabopt.stopping import StoppingRule
@@ -108,15 +108,13 @@ class SiteDesign:
             occupancy = own.sizing.occupancy(own.picks[part])
             return own.sizing.goodput(part, occupancy, exposure_of(own.design))
         sizing = self.plan.outline.sizing
-        training, spares = crossing_training(
-            sizing.instance,
-            sizing.servers.catalog,
-            self.designs,
-            sizing.tasks[task].job,
-            self.plan.spreads[task].layout,
-            sum(own.picks[part].nodes for own, part in parts),
-            sum(own.sizing.allotments[part] for own, part in parts),
-        )
+        shares = [
+            Share(own.design, pick.layout.gpus, pick.nodes, own.sizing.allotments[part])
+            for own, part in parts
+            for pick in [own.picks[part]]
+        ]
+        job = sizing.tasks[task].job, self.plan.spreads[task].layout
+        training, spares = crossing_training(sizing.instance, sizing.servers.catalog, *job, shares)
         exposure = joined_exposure(self.designs)
         return goodput_share(sizing.instance.reliability, exposure, training, spares)
 

@@ -7,7 +7,8 @@ the score as the one before.
 from collections.abc import Iterator
 from copy import copy
 
-from fabopt.search.campuses.site_proof import FINEST_PROBE, SiteProof
+from fabopt.search.campuses.site_proof import SiteProof
+from fabopt.search.proof import FINEST_PROBE
 
 SLOWEST = 2.0
 """Times the bound."""

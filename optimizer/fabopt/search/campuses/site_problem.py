@@ -14,6 +14,7 @@ from fabopt.fabric.long_haul.equipment import LitRoute, ways_to_light
 from fabopt.fabric.long_haul.spans import Ends, SpanMap, ends_of
 from fabopt.instance.campuses import Route, campus_of_halls, campuses_of, routes_of
 from fabopt.instance.instance import MAX_GPUS
+from fabopt.search.campuses.unpooled import Unpooled
 from fabopt.search.problem import Problem
 from fabopt.search.servers import ServerType
 from fabopt.search.sizing import Sizing
@@ -49,11 +50,24 @@ class SiteProblem:
         """By campus, the most nodes. The search lowers them as it learns what networks take."""
         self.light = cache(self._light)
         self.span_map = cache(self._span_map)
+        self.paying_spares = cache(self._paying_spares)
+        """More than on one campus, since each has a pool of its own."""
         self._plain = cache(Sizing)
+        self._campus_counts: dict[object, int] = {}
 
     def plain(self, sizing: Sizing) -> Sizing:
         """The same servers, with nothing supposed of their networks."""
         return self._plain(sizing.servers, sizing.active_nodes, sizing.spare_nodes)
+
+    def unpooled(self, sizing: Sizing) -> Sizing:
+        """On the fewest campuses that seemed to hold its nodes when that was first asked."""
+        if sizing.size_key not in self._campus_counts:
+            fewest = next(self.campus_sets(sizing), None)
+            self._campus_counts[sizing.size_key] = len(fewest.campuses) if fewest else 1
+        return Unpooled(sizing, self._campus_counts[sizing.size_key])
+
+    def _paying_spares(self, sizing: Sizing) -> int:
+        return self.unpooled(sizing).paying_spares
 
     def fix(self, built: Mapping[int, DesignContext], routes: Iterable[LitRoute]) -> None:
         """Before any search: just these campuses as they are, and these routes."""

@@ -18,15 +18,15 @@ from fabopt.search.campuses.site_design import SiteDesign, chosen_by_master
 from fabopt.search.campuses.site_problem import SiteProblem
 from fabopt.search.guard import unguarded
 from fabopt.search.problem import Problem
-from fabopt.search.proof import POOR
+from fabopt.search.proof import FINEST_PROBE, POOR
 from fabopt.search.question import ROUNDING
 from fabopt.search.sizing import Sizing
+from fabopt.search.spares import faster_with_fewer_spares
 from fabopt.search.tie_rule import TieRule
 from fabopt.solution.campuses.holding import Holding
 from fabopt.stopping import StoppingRule
 
 FIRST_WORK, TIE_WORK = 2_000_000, 2_000_000
-FINEST_PROBE = 0.001
 LIKELY_STRETCHES = 1.02, 1.1, 1.5
 
 
@@ -44,6 +44,7 @@ class SiteProof:
         self.is_infeasible = False
         self.is_unhoused = False
         """Whether the halls or the budget are the cause, whatever the jobs."""
+        self.has_traded_spares = False
         self.tie_rules: dict[Holding, TieRule] = {}
         self._outlines = Outlines(self.site, [], stop)
         self._far_score = self._searched_score = 0.0
@@ -98,6 +99,27 @@ class SiteProof:
                     with self._searching(self.best.score, math.inf, self.best) as search:
                         search.improve()
                     trimmed = self.best
+            work = FIRST_WORK if self._trade_spares_for_speed() else work
+
+    def _trade_spares_for_speed(self) -> bool:
+        """If it does, the proof starts again with the fewer spares."""
+        assert self.best
+
+        def design_within(sizing: Sizing, limit: float) -> SiteDesign | None:
+            outlines = Outlines(self.site, [sizing], self.stop)
+            search = PlanSearch(outlines, self.fabrics, limit, self.budget, self.stop)
+            with self.stop.allowing(FIRST_WORK):
+                search.find_any()
+            return search.best
+
+        own = self.best.plan.outline.sizing
+        found = faster_with_fewer_spares(self.site.unpooled(own), self.least_score, design_within)
+        if found is None:
+            return False
+        others = (sizing for sizing in self.problem.sizings if sizing.size_key != own.size_key)
+        self.best, self.has_traded_spares = found, True
+        self._use([*others, found.plan.outline.sizing])
+        return True
 
     def _scout(self, work: float) -> None:
         """Betters a poor design by bisection, with the likely plans alone."""
@@ -156,7 +178,8 @@ class SiteProof:
         """As many as pay, or else the most with which there is a design."""
         sizings = self.problem.affordable(self.budget)
         fit = 0
-        too_many = max((one.paying_spares - one.spare_nodes for one in sizings), default=0)
+        paying = self.site.paying_spares
+        too_many = max((paying(one) - one.spare_nodes for one in sizings), default=0)
         if too_many and self._start(sizings, too_many, is_last_resort=False):
             return
         if not self._start(sizings, 0, is_last_resort=True):
@@ -174,19 +197,9 @@ class SiteProof:
 
     def _start(self, sizings: list[Sizing], more_spares: int, is_last_resort: bool) -> bool:
         """Looks for a first design with up to so many spares over the fewest."""
-        sizings = [
-            s.with_spares(min(s.paying_spares, s.spare_nodes + more_spares)) for s in sizings
-        ]
-        self.best, self._outlines = None, Outlines(self.site, sizings, self.stop)
-        self.least_score = self._searched_score = 0.0
-        self._rule_out(self._outlines.least_score())
-        if self.problem.objective.counts_failures:
-            parts = self._outlines, self.fabrics, self.budget, self.stop
-            self.least_score = FailureBound(*parts).least_score
-        self._far_score, work = FAR * self._searched_score, float(FIRST_WORK)
-        self.problem = self.site.problem = self.problem.with_sizings(
-            sizings or self.problem.sizings
-        )
+        paying, work = self.site.paying_spares, float(FIRST_WORK)
+        self.best = None
+        self._use([s.with_spares(min(paying(s), s.spare_nodes + more_spares)) for s in sizings])
         self.is_unhoused, is_over = False, self._searched_score == math.inf
         # A budget is often too small for any design, and that is the quickest to show.
         if not (is_over or self.budget.network_usd or self.budget.total_usd):
@@ -204,6 +217,18 @@ class SiteProof:
                 work *= 2
         self.is_infeasible = is_last_resort and not self.best
         return self.best is not None
+
+    def _use(self, sizings: list[Sizing]) -> None:
+        """The bounds start anew."""
+        self._outlines = Outlines(self.site, sizings, self.stop)
+        self.least_score = self._searched_score = 0.0
+        self._rule_out(self._outlines.least_score())
+        if self.problem.objective.counts_failures:
+            parts = self._outlines, self.fabrics, self.budget, self.stop
+            self.least_score = FailureBound(*parts).least_score
+        self._far_score = FAR * self._searched_score
+        self.problem = self.problem.with_sizings(sizings or self.problem.sizings)
+        self.site.problem = self.problem
 
     def _rule_out(self, paced_score: float) -> None:
         self._searched_score = paced_score

@@ -21,7 +21,7 @@ from fabopt.performance.traffic.closed_form import count_pattern
 from fabopt.performance.training.layouts import layout_table
 from fabopt.performance.workload import Workload, workload_of
 from fabopt.solution.blocks import ComputeResult, Cost, HallResult, JobResult, Placement
-from fabopt.solution.campuses.failures import crossing_training, joined_exposure
+from fabopt.solution.campuses.failures import Share, crossing_training, joined_exposure
 from fabopt.solution.campuses.holding import campus_halls, router_racks, routers_kw, routers_of
 from fabopt.solution.campuses.records import Crossing, SpanResult
 from fabopt.solution.campuses.spread import Spread, added_s, frontend_gbps, step_time_s
@@ -170,7 +170,7 @@ class Joined:
         fields |= {"placement": self._placement(parts), "ideal_step_time_s": ideal_s}
         if spread:
             fields |= self._crossing(index, spread, ideal_s)
-            fields["reliability"] = self._reliability(task, spread, fields["placement"])
+            fields["reliability"] = self._reliability(task, spread)
         elif (lost_s := ideal_s - largest.ideal_step_time_s) > 0:
             # Its campus has given it more nodes than its share of the cluster.
             fields["step_time_s"] += lost_s
@@ -236,21 +236,23 @@ class Joined:
             island_nodes=tuple(nodes for own in islands for nodes in own),
         )
 
-    def _reliability(self, task: Task, spread: Spread, placement: Placement) -> ReliabilityReport:
-        used, given = len(nodes_of(placement.nodes)), _nodes_in(placement)
-        designs = self.designs.values()
+    def _reliability(self, task: Task, spread: Spread) -> ReliabilityReport:
+        designs, parts = self.designs, self.parts(task)
+        shares = [
+            Share(
+                designs[n], its.gpus, len(nodes_of(its.placement.nodes)), _nodes_in(its.placement)
+            )
+            for n, its in parts.items()
+        ]
         training, spares = crossing_training(
-            self.instance, self.catalog, designs, task.job, spread.layout, used, given
+            self.instance, self.catalog, task.job, spread.layout, shares
         )
         pools = [
-            (
-                len(nodes_of(part.placement.nodes)),
-                part.reliability.spare_nodes + part.reliability.idle_nodes,
-            )
-            for part in self.parts(task).values()
+            (share.used, part.reliability.spare_nodes + part.reliability.idle_nodes)
+            for share, part in zip(shares, parts.values(), strict=True)
         ]
         return reliability_report(
-            self.instance.reliability, joined_exposure(designs), training, spares, pools
+            self.instance.reliability, joined_exposure(designs.values()), training, spares, pools
         )
 
 
