@@ -35,8 +35,10 @@ MOST_RISE = 1.02
 """From one probe to the next. One that lands far over the optimum is slow to answer."""
 FAIR_GAP = 1.019
 """Designs are first shown to be within this of the bound."""
+NEARLY_FAIR_GAP, NEARLY_FAIR_SHARE = 1.06, 2
+"""From within this, probes go first and get more work: a better design is unlikely to do it."""
 FAIR_SHARE = 0.2
-"""Of its work, what a probe gets after that. The descent's proof would make it needless."""
+"""Of its work, what a probe gets once the gap is fair. The descent's proof makes it needless."""
 REFINING_STEP = 0.3
 """Of the gap."""
 POOR, SCOUTING_RISE, NEAR_ENOUGH = 1.025, 1.1, 1.01
@@ -171,6 +173,8 @@ class Proof:
     def _narrow_gap(self, work: float) -> None:
         is_first = work == FIRST_WORK
         if not is_first:
+            if self.best and self.best.score < self.least_score * NEARLY_FAIR_GAP:
+                self._raise_bound(NEARLY_FAIR_SHARE * work, until_fair=True)
             with self.stop.allowing(REFINING_SHARE * work):
                 self._refine()
         self._raise_bound(work if self._descent is None else work / 2)
@@ -181,7 +185,7 @@ class Proof:
             self._descend()
         self.stop.check()
 
-    def _raise_bound(self, work: float) -> None:
+    def _raise_bound(self, work: float, *, until_fair: bool = False) -> None:
         """Until a probe needs more than its work, or would ask what the descent does."""
         # The optimum is mostly near the bound, so the steps up from it start small.
         most_rise = max(self._margin, MOST_RISE)
@@ -193,6 +197,8 @@ class Proof:
             # The nearer the optimum, the slower a probe, so a fair gap is secured first.
             fair = closing * self._margin / FAIR_GAP
             is_fair = fair <= self.least_score * (1 + FINEST_PROBE)
+            if is_fair and until_fair:
+                return
             middle = middle if is_fair else min(middle, fair)
             if self._probe is None or self._probe.limit <= self.least_score:
                 limit = max(self.least_score * rise, self._accepted_score)
